@@ -1,0 +1,3 @@
+"""Session variability modelling for biometric verification."""
+
+__version__ = "0.1.0"

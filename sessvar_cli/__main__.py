@@ -1,0 +1,3 @@
+from sessvar_cli.cli import main
+
+main(prog_name="sessvar")

@@ -1,0 +1,1 @@
+"""Error rates, their uncertainty, subspace analysis and plots. Arrays in, arrays out."""

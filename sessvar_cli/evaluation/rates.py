@@ -1,0 +1,112 @@
+"""Error rates of one set of scores. A trial is accepted when its score is at least the threshold."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sessvar_cli.arrays import Array
+
+CHUNK = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Both classes in ascending order and in float64, so that every rate is a binary search."""
+
+    genuine: Array
+    impostor: Array
+
+    @classmethod
+    def of(cls, genuine: Array, impostor: Array) -> "Scores":
+        classes = np.array(genuine, np.float64), np.array(impostor, np.float64)
+        for scores in classes:
+            scores.sort()
+        return cls(*classes)
+
+    def far(self, threshold: Array | float) -> Array:
+        return (len(self.impostor) - self.impostor.searchsorted(threshold)) / np.float64(len(self.impostor))
+
+    def frr(self, threshold: Array | float) -> Array:
+        return self.genuine.searchsorted(threshold) / np.float64(len(self.genuine))
+
+    def hter(self, threshold: Array | float) -> Array:
+        return (self.far(threshold) + self.frr(threshold)) / 2
+
+    @cached_property
+    def eer_threshold(self) -> float:
+        """The midpoint between distinct scores with the least |FAR - FRR|; the higher one wins a tie."""
+        nearby = []
+        for scores in (self.genuine, self.impostor):
+            crossing = bisect_left(scores, 0, key=self._imbalance)
+            for score in scores[max(0, crossing - 1) : crossing + 1]:
+                nearby += self._neighbours(score)
+        distinct = np.unique(nearby)
+        midpoints = [(low + high) / 2 for low in distinct for high in self._neighbours(low) if high > low]
+        higher_first = sorted(midpoints, reverse=True) or [distinct[0]]
+        return float(min(higher_first, key=lambda threshold: abs(self._imbalance(threshold))))
+
+    @property
+    def eer(self) -> float:
+        return float(self.hter(self.eer_threshold))
+
+    def frr_at(self, far: float) -> float | None:
+        """The least FRR with at most this FAR; None when there are too few impostor trials to resolve it."""
+        allowed = int(far * len(self.impostor) + 1e-9)
+        return float(self.frr(np.nextafter(self.impostor[-allowed - 1], np.inf))) if allowed else None
+
+    @cached_property
+    def corners(self) -> Array:
+        """The thresholds at which any weighted sum of FAR and FRR can be least."""
+        return np.append(np.unique(self.genuine), np.inf)
+
+    def min_dcf(self, prior: float) -> float:
+        """The least detection cost with unit costs, relative to that of the better constant decision."""
+        cost = prior * self.frr(self.corners) + (1 - prior) * self.far(self.corners)
+        return float(cost.min() / min(prior, 1 - prior))
+
+    def auc(self) -> float:
+        """The chance that a genuine score exceeds an impostor score, ties counting half."""
+        below = self.impostor.searchsorted(self.genuine, "left") + self.impostor.searchsorted(self.genuine, "right")
+        return float(below.mean() / 2 / len(self.impostor))
+
+    def cllr(self) -> float:
+        """The cost in bits of taking the scores as natural-log likelihood ratios."""
+        return (_mean_softplus(self.genuine, -1) + _mean_softplus(self.impostor, 1)) / (2 * np.log(2))
+
+    def min_cllr(self) -> float:
+        """Cllr after the best monotonic calibration, which pools adjacent violators."""
+        from scipy.optimize import isotonic_regression
+
+        levels = self.corners[:-1]
+        edges = np.append(np.column_stack([levels, np.nextafter(levels, np.inf)]), np.inf)
+        genuine, impostor = np.diff(self.frr(edges), prepend=0), -np.diff(self.far(edges), prepend=1)
+        genuine, impostor = (share[genuine + impostor > 0] for share in (genuine, impostor))
+        posterior = isotonic_regression(genuine / (genuine + impostor), weights=genuine + impostor).x
+        bits = genuine @ np.log2(np.where(genuine > 0, posterior, 1))
+        bits += impostor @ np.log2(np.where(impostor > 0, 1 - posterior, 1))
+        return abs(float(bits)) / 2
+
+    def _imbalance(self, threshold: float) -> int:
+        """FRR - FAR times both class sizes: an integer, so that ties are exact."""
+        rejected = int(self.genuine.searchsorted(threshold))
+        accepted = len(self.impostor) - int(self.impostor.searchsorted(threshold))
+        return rejected * len(self.impostor) - accepted * len(self.genuine)
+
+    def _neighbours(self, score: float) -> list[float]:
+        """The score with the distinct scores just below and just above it, where there are any."""
+        below = [s[i - 1] for s in (self.genuine, self.impostor) if (i := s.searchsorted(score, "left"))]
+        above = [s[i] for s in (self.genuine, self.impostor) if (i := s.searchsorted(score, "right")) < len(s)]
+        return [*sorted(below)[-1:], score, *sorted(above)[:1]]
+
+
+def expected_performance(dev: Scores, test: Scores, weights: Array) -> Array:
+    """The EPC: HTER on `test` at the threshold that minimises w FAR + (1 - w) FRR on `dev`, for each w."""
+    far, frr = dev.far(dev.corners), dev.frr(dev.corners)
+    return test.hter(dev.corners[[np.argmin(w * far + (1 - w) * frr) for w in weights]])
+
+
+def _mean_softplus(scores: Array, sign: int) -> float:
+    parts = (np.logaddexp(0, sign * scores[i : i + CHUNK]).sum() for i in range(0, len(scores), CHUNK))
+    return float(sum(parts) / len(scores))

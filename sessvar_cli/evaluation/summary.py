@@ -1,0 +1,85 @@
+"""One row of a results table: every figure of one system's dev and eval trials. Rates are in percent."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sessvar_cli.arrays import Array
+from sessvar_cli.errors import UserError
+from sessvar_cli.evaluation import bootstrap
+from sessvar_cli.evaluation.trials import Trials
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Options:
+    far: float = 0.001
+    prior: float = 0.01
+    resamples: int = 1000
+
+
+def summarise(load: Callable[[str], Trials], groups: Sequence[str], options: Options) -> tuple[Row, Array]:
+    """The row, and eval's HTER in each resample. Only one group's trials are in memory at a time."""
+    row: Row = {"dev_eer": None, "eval_hter": None}
+    resampled = np.empty(0)
+    for group in groups:
+        trials, rng = load(group), np.random.default_rng(0)
+        if not (len(trials.scores.genuine) and len(trials.scores.impostor)):
+            raise UserError(f"The {group} group needs both genuine and impostor trials with scores. Add some.")
+        if group == "dev":
+            row["threshold"] = trials.scores.eer_threshold
+            name, spread = "dev_eer", bootstrap.resample_eer(trials, options.resamples, rng)
+        else:
+            name, spread = "eval_hter", bootstrap.resample_hter(trials, row["threshold"], options.resamples, rng)
+            resampled = 100 * spread
+        row[name] = _percent(trials.scores.hter(row["threshold"]))
+        row[f"{name}_interval"] = bootstrap.interval(100 * spread, trials.people)
+        row |= {f"{group}_{key}": value for key, value in _figures(trials, row["threshold"], options).items()}
+        del trials
+    return row, resampled
+
+
+def by_condition(trials: Trials, conditions: Sequence[str], threshold: float) -> list[Row]:
+    """Error rates at one threshold for each value that the probes' `conditions` take."""
+    rows = []
+    for value in sorted(set(conditions)):
+        scores = trials.of_probes(np.array(conditions) == value).scores
+        far = _percent(scores.far(threshold)) if len(scores.impostor) else None
+        frr = _percent(scores.frr(threshold)) if len(scores.genuine) else None
+        both = far is not None and frr is not None
+        rows.append(
+            {"value": value, "far": far, "frr": frr, "hter": _percent(scores.hter(threshold)) if both else None}
+            | {"genuine": len(scores.genuine), "impostor": len(scores.impostor)}
+        )
+    return rows
+
+
+def select(rows: Sequence[Row]) -> list[Row]:
+    """Mark the first row with the lowest dev EER. Eval has no say."""
+    best = min(rows, key=lambda row: row["dev_eer"], default=None)
+    return [row | {"selected": row is best} for row in rows]
+
+
+def _figures(trials: Trials, threshold: float, options: Options) -> Row:
+    scores, cmc = trials.scores, trials.cmc()
+    return {
+        "far": _percent(scores.far(threshold)),
+        "frr": _percent(scores.frr(threshold)),
+        "people": trials.people,
+        "genuine": len(scores.genuine),
+        "impostor": len(scores.impostor),
+        "not_acquired": len(trials.score) - len(scores.genuine) - len(scores.impostor),
+        "frr_at_far": _percent(scores.frr_at(options.far)),
+        "min_dcf": scores.min_dcf(options.prior),
+        "cllr": scores.cllr(),
+        "min_cllr": scores.min_cllr(),
+        "auc": scores.auc(),
+        "rank_1": None if cmc is None else _percent(cmc[0]),
+    }
+
+
+def _percent(share: Array | float | None) -> float | None:
+    return None if share is None else 100 * float(share)

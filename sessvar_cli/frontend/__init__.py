@@ -1,0 +1,1 @@
+"""From images and waveforms to feature vectors. Arrays in, arrays out."""

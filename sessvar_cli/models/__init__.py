@@ -1,0 +1,1 @@
+"""Gaussian mixtures, factor analysis and the models built on them. Arrays in, arrays out."""

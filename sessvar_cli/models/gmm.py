@@ -1,0 +1,68 @@
+"""A Gaussian mixture with diagonal covariances (eq. 1), and its statistics."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sessvar_cli.arrays import Array
+from sessvar_cli.models.posteriors import CUT, weighted_sums
+from sessvar_cli.simd import WORD
+
+
+class Moments(NamedTuple):
+    """Posterior-weighted sums over vectors, measured from the mixture's centre."""
+
+    sums: Array  # (C, 1 + M) or (C, 1 + 2M): of 1, of o and of o^2
+    region_counts: Array  # (G, C)
+    log_likelihood: float
+
+
+@dataclass(frozen=True, eq=False)
+class GMM:
+    weights: Array  # (C,)
+    means: Array  # (C, M)
+    variances: Array  # (C, M)
+
+    @cached_property
+    def centre(self) -> Array:
+        """The overall mean (M,). Measuring from it keeps o^2 small enough for float32."""
+        return (self.weights @ self.means).astype(np.float32)
+
+    @cached_property
+    def natural(self) -> Array:
+        """(1 + 2M, C'): log(weight x density) = [1, o, o^2] @ natural, padded with impossible components."""
+        (components, dims), means = self.means.shape, self.means - self.centre
+        log_norm = np.log(2 * np.pi * self.variances) + means**2 / self.variances
+        natural = np.zeros((1 + 2 * dims, -(-components // WORD) * WORD), np.float32)
+        natural[0] = -1e30
+        natural[:, :components] = np.column_stack(
+            [np.log(self.weights) - log_norm.sum(1) / 2, means / self.variances, -0.5 / self.variances]
+        ).T
+        return natural
+
+    def moments(self, vectors: Array, order: int, regions: Array | None = None, cut: float = CUT) -> Moments:
+        """Sums of powers up to `order` (-1 for none) of vectors (T, M). A cut of 0 assigns as k-means does."""
+        components, dims = self.means.shape
+        if vectors.ndim != 2 or vectors.shape[1] != dims:
+            raise ValueError(f"expected vectors of shape (T, {dims}), not {vectors.shape}")
+        if regions is None:
+            regions = np.empty(0, np.uint8)
+        elif len(regions) != len(vectors):
+            raise ValueError(f"{len(regions)} regions do not match {len(vectors)} vectors")
+        regions = regions.astype(np.uint8)
+        counts = np.zeros((int(regions.max(initial=0)) + 1, self.natural.shape[1]))
+        vectors, width = np.ascontiguousarray(vectors, np.float32), max(0, 1 + order * dims)
+        sums, total = weighted_sums(vectors, self.centre, self.natural, min(cut, CUT), width, regions, counts)
+        return Moments(sums[:components], counts[:, :components], total)
+
+    def log_likelihood(self, vectors: Array) -> float:
+        """The logarithm of eq. 1."""
+        return self.moments(vectors, order=-1).log_likelihood
+
+    def statistics(self, vectors: Array, regions: Array | None = None) -> tuple[Array, Array, Array]:
+        """Counts (C,) of eq. 2, centred first-order sums (C, M) of eq. 9, and counts per region (G, C)."""
+        sums, region_counts, _ = self.moments(vectors, order=1, regions=regions)
+        counts = sums[:, 0]
+        return counts, sums[:, 1:] - counts[:, None] * (self.means - self.centre), region_counts

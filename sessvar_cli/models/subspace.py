@@ -1,0 +1,112 @@
+"""The factor-analysis core: posterior, accumulate, update.
+
+U, V and the total-variability matrix are each a Subspace. They differ only in the statistics they are given.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sessvar_cli.arrays import Array
+from sessvar_cli.models import symmetric
+from sessvar_cli.models.corpus import Map
+from sessvar_cli.models.statistics import Statistics
+
+RIDGE = 1e-6  # of a matrix's mean diagonal: the rounding of its float32 sums must not leave it indefinite
+SOLVE_CHUNK = 32  # components per task of an update
+
+
+class Posterior(NamedTuple):
+    mean: Array  # (S, R): E[x]
+    second: Array  # (S, packed): E[x x'], eq. 36 and 37
+    gain: float  # the log-likelihood that the offsets add, net of their prior
+
+
+class Accumulator(NamedTuple):
+    """The two sides of eq. 32 and 33. Accumulators of different batches add."""
+
+    left: Array  # (C, packed): the sum of N E[x x']
+    right: Array  # (CM, R): the sum of f E[x]'
+    second: Array  # (packed,): the sum of E[x x']
+    rows: float
+    gain: float
+    vectors: float
+
+
+@dataclass(frozen=True, eq=False)
+class Subspace:
+    basis: Array  # (C, M, R) float32
+    variances: Array  # (C, M): the UBM's
+
+    @classmethod
+    def random(cls, variances: Array, rank: int, rng: np.random.Generator) -> "Subspace":
+        return cls(rng.standard_normal((*variances.shape, rank), np.float32), variances)
+
+    @property
+    def rank(self) -> int:
+        return self.basis.shape[2]
+
+    @cached_property
+    def _scaled(self) -> Array:
+        """inv(Sigma) U, (C, M, R)"""
+        return self.basis / self.variances[..., None].astype(np.float32)
+
+    @cached_property
+    def _gram(self) -> Array:
+        """U' inv(Sigma) U of each component, (C, packed)"""
+        parts = [slice(c, c + 8) for c in range(0, len(self.basis), 8)]
+        return np.concatenate([symmetric.pack(self.basis[part].mT @ self._scaled[part]) for part in parts])
+
+    def posterior(self, stats: Statistics) -> Posterior:
+        """Eq. 29 and 30: x = inv(I + U' inv(Sigma) N U) U' inv(Sigma) f, for every row at once."""
+        projected = stats.first.reshape(len(stats.first), -1) @ self._scaled.reshape(-1, self.rank)
+        mean, matrices = np.empty_like(projected), stats.counts @ self._gram
+        for rows in symmetric.chunks(matrices):
+            precision = symmetric.unpack(matrices[rows])
+            np.einsum("sii->si", precision)[:] += 1
+            covariance = symmetric.invert(precision)
+            mean[rows] = (covariance @ projected[rows, :, None])[..., 0]
+            matrices[rows] = symmetric.pack(covariance)
+        symmetric.add_outer(matrices, mean)
+        return Posterior(mean, matrices, float(np.sum(mean * projected, dtype=np.float64)) / 2)
+
+    def offsets(self, latent: Array) -> Array:
+        """U x, (S, R) to (S, C, M)"""
+        return (latent @ self.basis.reshape(-1, self.rank).T).reshape(len(latent), *self.variances.shape)
+
+    def explain(self, stats: Statistics) -> Array:
+        """U E[x]: the part of each row's offset that lies in this subspace, (S, C, M)."""
+        return self.offsets(self.posterior(stats).mean)
+
+    def accumulate(self, stats: Statistics, posterior: Posterior | None = None) -> Accumulator:
+        """`stats` is the residual after every other offset; `posterior` defaults to that of the same rows."""
+        mean, second, gain = posterior or self.posterior(stats)
+        right = stats.first.reshape(len(mean), -1).T @ mean
+        vectors = stats.counts.sum(dtype=np.float64)
+        return Accumulator(stats.counts.T @ second, right, second.sum(0), len(mean), gain, vectors)
+
+    def update(self, total: Accumulator, map: Map = map) -> "Subspace":
+        """Solve eq. 32 or 33 for every component."""
+        right = total.right.reshape(self.basis.shape)
+        parts = [slice(c, c + SOLVE_CHUNK) for c in range(0, len(right), SOLVE_CHUNK)]
+        solved = map(_solve, [(total.left[part], right[part]) for part in parts])
+        return Subspace(np.concatenate(list(solved)), self.variances)
+
+    def whitened(self, total: Accumulator) -> "Subspace":
+        """The minimum-divergence step: fold the latent variables' spread into the basis, so it is I again."""
+        spread = np.linalg.cholesky(symmetric.unpack(total.second[None])[0] / total.rows)
+        return Subspace(self.basis @ spread.astype(np.float32), self.variances)
+
+
+def _solve(sides: tuple[Array, Array]) -> Array:
+    """U_c = right inv(left), in float64. A component that saw no data gets zeros."""
+    packed, right = sides
+    basis = np.empty(right.shape, np.float32)
+    for part in symmetric.chunks(packed):
+        left = symmetric.unpack(packed[part])
+        diagonal = np.einsum("cii->ci", left)
+        diagonal += RIDGE * diagonal.mean(1, keepdims=True) + 1e-30
+        basis[part] = right[part] @ symmetric.invert(left)
+    return basis

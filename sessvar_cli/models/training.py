@@ -1,0 +1,120 @@
+"""EM schedules for ISV, JFA and total variability (section 3.4).
+
+Each trainer continues from `history`, appends the gain in log-likelihood per vector that its latent
+variables gave, and yields the new model.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from sessvar_cli.arrays import Array
+from sessvar_cli.models.corpus import Corpus, Result
+from sessvar_cli.models.factor import FactorModel
+from sessvar_cli.models.statistics import Sessions, Statistics
+from sessvar_cli.models.subspace import Accumulator, Subspace
+
+
+def initial(variances: Array, relevance: float, n_x: int, n_y: int, rng: np.random.Generator) -> FactorModel:
+    """U and V from N(0, 1), and D of eq. 6."""
+    U, V = (Subspace.random(variances, rank, rng).basis for rank in (n_x, n_y))
+    return replace(FactorModel.relevance_map(variances, relevance), U=U, V=V)
+
+
+def train_isv(
+    model: FactorModel, corpus: Corpus[Sessions], history: list[float], iterations: int, passes: int = 1
+) -> Iterator[FactorModel]:
+    while len(history) < iterations:
+        U = _iterate(model.session, partial(_beside_z, model, passes), corpus, history)
+        yield (model := replace(model, U=U))
+
+
+def train_jfa(
+    model: FactorModel,
+    corpus: Corpus[Sessions],
+    history: list[float],
+    iterations: int,
+    passes: int = 1,
+    learn_d: bool = True,
+) -> Iterator[FactorModel]:
+    """V with x = z = 0; then U with y frozen and z = 0; then D with x frozen too.
+
+    Without `learn_d`, U is trained beside z as ISV's is, and D keeps its relevance value.
+    """
+    while len(history) < iterations:
+        V = _iterate(model.identity, partial(_of_people, model.identity), corpus, history)
+        yield (model := replace(model, V=V))
+    identity = model.identity
+    while len(history) < 2 * iterations:
+        isv = replace(model, V=model.V[..., :0])
+        accumulate = partial(_of_samples, isv.session) if learn_d else partial(_beside_z, isv, passes)
+        U = _iterate(isv.session, partial(_given_y, identity, accumulate), corpus, history)
+        yield (model := replace(model, U=U))
+    if learn_d and len(history) < 3 * iterations:
+        residuals = list(corpus.each(partial(_given_y, identity, partial(_without_x, model.session))))
+        while len(history) < 3 * iterations:
+            yield (model := _update_d(model, residuals, history))
+
+
+def train_total_variability(
+    subspace: Subspace, corpus: Corpus[Sessions], history: list[float], iterations: int
+) -> Iterator[Subspace]:
+    """Eq. 33 with every sample its own person, and a minimum-divergence step."""
+    while len(history) < iterations:
+        total = corpus.total(partial(_of_samples, subspace))
+        history.append(total.gain / total.vectors)
+        yield (subspace := subspace.update(total, corpus.map).whitened(total))
+
+
+def _iterate(
+    subspace: Subspace,
+    accumulate: Callable[[Sessions], Accumulator],
+    corpus: Corpus[Sessions],
+    history: list[float],
+) -> Array:
+    total = corpus.total(accumulate)
+    history.append(total.gain / total.vectors)
+    return subspace.update(total, corpus.map).basis
+
+
+def _of_people(subspace: Subspace, sessions: Sessions) -> Accumulator:
+    """Eq. 32 with x = z = 0."""
+    return subspace.accumulate(sessions.people)
+
+
+def _of_samples(subspace: Subspace, sessions: Sessions) -> Accumulator:
+    """Eq. 33 with z = 0."""
+    return subspace.accumulate(sessions.stats)
+
+
+def _beside_z(model: FactorModel, passes: int, sessions: Sessions) -> Accumulator:
+    """Eq. 33, with the residual that subtracts the new Dz."""
+    client, x = model.estimate(sessions, passes)
+    return model.session.accumulate(sessions.stats.minus(client, sessions.owner), x)
+
+
+def _given_y(identity: Subspace, then: Callable[[Sessions], Result], sessions: Sessions) -> Result:
+    """Apply `then` to the sessions with Vy removed. V no longer changes, so y is frozen."""
+    return then(Sessions(sessions.stats.minus(identity.explain(sessions.people), sessions.owner), sessions.owner))
+
+
+def _without_x(session: Subspace, sessions: Sessions) -> Statistics:
+    return sessions.stats.minus(session.explain(sessions.stats)).pooled(sessions.owner)
+
+
+def _update_d(model: FactorModel, residuals: list[Statistics], history: list[float]) -> FactorModel:
+    """The diagonal of eq. 34, with E[z] of eq. 31 and E[z z'] of eq. 38."""
+    left, right, vectors = np.zeros_like(model.D), np.zeros_like(model.D), 0.0
+    scaled = (model.D / model.variances).astype(np.float32)
+    prior = (model.D * scaled).astype(np.float32)
+    for people in residuals:
+        counts = people.counts[..., None]
+        variance = 1 / (1 + counts * prior)
+        z = variance * scaled * people.first
+        left += (counts * (variance + z * z)).sum(0)
+        right += (people.first * z).sum(0)
+        vectors += counts.sum(dtype=np.float64)
+    history.append(float((right * scaled).sum() / 2 / vectors))
+    return replace(model, D=np.divide(right, left, out=model.D.copy(), where=left > 0))

@@ -1,0 +1,86 @@
+"""Training the universal background model: k-means, then EM."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from sessvar_cli.arrays import Array
+from sessvar_cli.errors import UserError
+from sessvar_cli.models.corpus import Corpus
+from sessvar_cli.models.gmm import GMM, Moments
+
+KMEANS_VECTORS = 256  # per component: enough to place a centroid
+MIN_COUNT = 1e-3  # a component that saw less than this keeps its place and this share of the weight
+
+
+@dataclass(frozen=True)
+class Options:
+    kmeans_iterations: int = 10
+    iterations: int = 25
+    variance_floor: float = 5e-4
+    tolerance: float = 5e-4
+
+
+def initial(vectors: Array, components: int, rng: np.random.Generator) -> GMM:
+    """Distinct random vectors as the means."""
+    distinct = np.unique(vectors, axis=0)
+    if len(distinct) < components:
+        raise UserError(
+            f"The training data has too few distinct feature vectors ({len(distinct)}) for {components} "
+            "components. Add training samples or lower ubm.components."
+        )
+    return _spherical(rng.choice(distinct, components, replace=False).astype(np.float64))
+
+
+def train(gmm: GMM, corpus: Corpus[Array], history: list[float], size: int, options: Options) -> Iterator[GMM]:
+    """Yield each new model for a corpus of `size` vectors, continuing from `history`.
+
+    Each iteration appends the log-likelihood per vector of the model that it started from.
+    """
+    stride = max(1, size // (KMEANS_VECTORS * len(gmm.weights)))
+    while len(history) < options.kmeans_iterations:
+        moments = corpus.total(partial(_nearest, gmm, stride))
+        gmm = update(gmm, moments, options.variance_floor)
+        history.append(moments.log_likelihood / moments.sums[:, 0].sum())
+        if len(history) < options.kmeans_iterations:
+            gmm = _spherical(_refill(gmm, moments.sums[:, 0]))
+        yield gmm
+    while len(em := history[options.kmeans_iterations :]) < options.iterations:
+        if len(em) > 1 and abs(em[-1] - em[-2]) < options.tolerance * abs(em[-2]):
+            return
+        moments = corpus.total(partial(gmm.moments, order=2))
+        gmm = update(gmm, moments, options.variance_floor)
+        history.append(moments.log_likelihood / size)
+        yield gmm
+
+
+def update(gmm: GMM, moments: Moments, variance_floor: float) -> GMM:
+    """The maximum-likelihood weights, means and variances."""
+    seen = moments.sums[:, :1] >= MIN_COUNT
+    counts = np.maximum(moments.sums[:, :1], MIN_COUNT)
+    first, second = np.hsplit(moments.sums[:, 1:] / counts, 2)
+    return GMM(
+        weights=counts[:, 0] / counts.sum(),
+        means=np.where(seen, first + gmm.centre, gmm.means),
+        variances=np.maximum(np.where(seen, second - first**2, gmm.variances), variance_floor),
+    )
+
+
+def _nearest(gmm: GMM, stride: int, vectors: Array) -> Moments:
+    return gmm.moments(vectors[::stride], order=2, cut=0.0)
+
+
+def _spherical(means: Array) -> GMM:
+    """Equal weights and variances, so that the likeliest component is the nearest one."""
+    return GMM(np.full(len(means), 1 / len(means)), means, np.full_like(means, means.var(0).mean() or 1.0))
+
+
+def _refill(gmm: GMM, counts: Array) -> Array:
+    """The means, with each cluster of under two vectors moved to split one of the most scattered."""
+    empty, scatter = np.flatnonzero(counts < 2), counts * gmm.variances.sum(1)
+    wide = np.argsort(-scatter, kind="stable")[: len(empty)]
+    means = gmm.means.copy()
+    means[empty] = gmm.means[wide] + 0.1 * np.sqrt(gmm.variances[wide])
+    return means

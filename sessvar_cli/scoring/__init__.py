@@ -1,0 +1,1 @@
+"""Score normalisation, calibration and fusion. Arrays in, arrays out."""

@@ -1,0 +1,80 @@
+"""Calibration to log-likelihood ratios, and fusion: both are one logistic regression."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sessvar_cli.arrays import Array
+
+FOLDS = 5
+MAX_TRIALS = 2_000_000  # of each class in a fit; more are thinned evenly
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    weights: Array  # (systems,)
+    offset: Array  # ()
+
+    def __call__(self, scores: Array) -> Array:
+        """(N, systems) to natural-log likelihood ratios (N,)."""
+        return (scores @ self.weights.astype(scores.dtype)) + scores.dtype.type(self.offset)
+
+
+def fit(scores: Array, genuine: Array, equal_weights: bool = False) -> Calibration:
+    """Minimise Cllr over scores (N, systems). Trials with a NaN are left out.
+
+    Platt's softened labels keep the weights finite when the classes do not overlap. With `equal_weights`
+    the systems count alike once their impostor scores have one deviation, and only the sum is calibrated.
+    """
+    usable = ~np.isnan(scores).any(1)
+    positive, negative = (_thinned(scores[usable & (genuine == label)]) for label in (True, False))
+    centre, scale = negative.mean(0), negative.std(0) + 1e-30
+    mixing = np.ones((len(scale), 1)) if equal_weights else np.eye(len(scale))
+    inputs = ((np.concatenate([positive, negative]) - centre) / scale) @ mixing
+    sizes = np.array([len(positive), len(negative)])
+    doubt = 1 / (sizes.min() + 2)
+    solution = _logistic_regression(inputs, np.repeat([1 - doubt / 2, doubt / 2], sizes), np.repeat(0.5 / sizes, sizes))
+    weights = mixing @ solution[1:] / scale
+    return Calibration(weights, np.asarray(solution[0] - centre @ weights))
+
+
+def cross_validate(scores: Array, model_person: Array, probe_person: Array, equal_weights: bool) -> Array:
+    """Fuse each trial with weights fitted on no trial of its model's person.
+
+    Where the other people leave no trials of one class, the fold falls back on equal weights.
+    """
+    genuine, fused = model_person == probe_person, np.empty(len(scores), scores.dtype)
+    for fold in range(FOLDS):
+        held = model_person % FOLDS == fold
+        others = ~held & (probe_person % FOLDS != fold) & ~np.isnan(scores).any(1)
+        if genuine[others].any() and not genuine[others].all():
+            fused[held] = fit(scores[others], genuine[others], equal_weights)(scores[held])
+        else:
+            fused[held] = fit(scores, genuine, equal_weights=True)(scores[held])
+    return fused
+
+
+def _thinned(scores: Array) -> Array:
+    return scores[:: -(-len(scores) // MAX_TRIALS)].astype(np.float64)
+
+
+def _logistic_regression(inputs: Array, targets: Array, weights: Array) -> Array:
+    """Newton's method with step halving. Returns the intercept, then the coefficients."""
+    design = np.column_stack([np.ones(len(inputs)), inputs])
+    solution = np.zeros(design.shape[1])
+
+    def loss(candidate: Array) -> float:
+        logits = design @ candidate
+        return weights @ (np.logaddexp(0, logits) - targets * logits)
+
+    for _ in range(100):
+        predicted = (1 + np.tanh(design @ solution / 2)) / 2
+        hessian = (design.T * (weights * predicted * (1 - predicted))) @ design
+        step = np.linalg.lstsq(hessian, design.T @ (weights * (predicted - targets)))[0]
+        before = loss(solution)
+        while loss(solution - step) > before and np.abs(step).max() > 1e-9:
+            step /= 2
+        solution -= step
+        if np.abs(step).max() < 1e-7:
+            break
+    return solution

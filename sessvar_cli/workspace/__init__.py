@@ -1,0 +1,1 @@
+"""Keyed artifacts on disk, and the executors that fill them."""

@@ -1,0 +1,174 @@
+"""An artifact: a folder of files, named by a key that hashes its recipe."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from sessvar_cli import __version__
+from sessvar_cli.arrays import Arrays
+from sessvar_cli.workspace import digests, files
+from sessvar_cli.workspace.manifest import NAME, Manifest
+
+Task = Callable[[], Arrays]  # must pickle, to reach a Dask worker
+CHECKPOINT = "checkpoint.h5"
+DROPPED = "dropped"  # marks arrays that were removed on purpose
+
+
+class Artifact:
+    """Subclasses declare a stage: its inputs and parameters in `__init__`, and its work in `task`."""
+
+    stage: ClassVar[str]
+    version: ClassVar[int] = 1  # raised whenever the stage's output changes
+    parts: Sequence[str] = ("model",)  # the files, without ".h5"
+
+    def __init__(
+        self,
+        work: Path,
+        label: str,
+        params: Mapping[str, Any],
+        inputs: Sequence["Artifact"] = (),
+        data: Mapping[str, str] = {},
+    ) -> None:
+        self.work, self.label, self.params = work, label, dict(params)
+        self.inputs = list({one.name: one for one in inputs}.values())
+        self.settings: dict[str, Any] = {k: v for one in self.inputs for k, v in one.settings.items()} | self.params
+        self.data: dict[str, str] = {k: v for one in self.inputs for k, v in one.data.items()} | dict(data)
+        # The first half of the key leaves the data out, so artifacts that may share files sort together.
+        recipe = [self.stage, self.version, label, self.params, sorted({one.family for one in self.inputs})]
+        self.family: str = digests.of_value(recipe)
+        whole = digests.of_value([self.family, dict(data), [one.name for one in self.inputs]])
+        self.name: str = f"{self.stage}/{self.family[:6]}{whole[:14]}"
+        self.folder = work / self.name
+
+    def __str__(self) -> str:
+        return f"{self.stage} ({self.label})"
+
+    def task(self, index: int) -> Task:
+        """What computes part `index`."""
+        raise NotImplementedError
+
+    def problems(self) -> Iterator[str]:
+        """Reasons why the recipe cannot work on this data."""
+        return iter(())
+
+    def lineage(self, index: int) -> str:
+        """A digest of all that part `index` is made from. A file with another lineage is stale."""
+        return self._lineage
+
+    @cached_property
+    def _lineage(self) -> str:
+        return digests.of_value([self.name, self._input_digests()])
+
+    def header(self, index: int) -> files.Header:
+        return {"stage": self.stage, "settings": self.settings, "lineage": self.lineage(index)}
+
+    def path(self, index: int) -> Path:
+        return self.folder / f"{self.parts[index]}.h5"
+
+    def stored(self, index: int = 0) -> files.Stored:
+        return files.Stored(self.path(index), self.record(index)["digest"])
+
+    def record(self, index: int) -> dict[str, Any]:
+        """The manifest's entry for a part."""
+        return self.complete.parts[self.parts[index]]
+
+    @cached_property
+    def manifest(self) -> Manifest | None:
+        return Manifest.read(self.folder)
+
+    @property
+    def complete(self) -> Manifest:
+        if self.manifest is None:
+            raise files.Replaced(f"{self.folder} is being redone by another job.")
+        return self.manifest
+
+    @cached_property
+    def current(self) -> bool:
+        """Complete, and made from the inputs as they are now. The arrays may have been dropped."""
+        if not all(one.current for one in self.inputs):
+            return False
+        return self.manifest is not None and self.manifest.inputs == self._input_digests()
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """The size of each part that has a file."""
+        if not self.folder.is_dir():
+            return {}
+        wanted = {f"{part}.h5": part for part in self.parts}
+        return {wanted[e.name]: e.stat().st_size for e in os.scandir(self.folder) if e.name in wanted}
+
+    @property
+    def ready(self) -> bool:
+        """Current, with every file in place."""
+        return self.current and self.sizes == {name: part["size"] for name, part in self.complete.parts.items()}
+
+    @property
+    def dropped(self) -> bool:
+        return self.current and not self.ready and (self.folder / DROPPED).exists()
+
+    def refresh(self) -> None:
+        """Forget what was seen on disk."""
+        for name in ("manifest", "current", "sizes", "_lineage"):
+            vars(self).pop(name, None)
+
+    def published(self, index: int) -> files.Header | None:
+        """The header of a part's file, if that is sound and made from the present inputs."""
+        try:
+            header, _ = files.read(self.path(index), ())
+        except files.Damaged:
+            return None
+        return header if header.get("lineage") == self.lineage(index) else None
+
+    def seal(self) -> bool:
+        """Write the manifest if every part is there. Any job that finds them all may do it."""
+        self.refresh()
+        if not all(one.current for one in self.inputs) or len(self.sizes) < len(self.parts):
+            return False
+        parts = {}
+        for index, name in enumerate(self.parts):
+            if not (header := self.published(index)):
+                return False
+            parts[name] = {"digest": header["digest"], "size": self.sizes[name], "rows": header["rows"]}
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        inputs = self._input_digests()
+        Manifest(self.stage, self.label, self.settings, self.data, inputs, parts, now, __version__).write(self.folder)
+        for name in (CHECKPOINT, DROPPED):
+            (self.folder / name).unlink(missing_ok=True)
+        self.refresh()
+        return True
+
+    def discard(self, indices: Sequence[int]) -> None:
+        """Remove parts so that they are made again. The manifest goes first."""
+        for path in (self.folder / NAME, self.folder / CHECKPOINT, *map(self.path, indices)):
+            path.unlink(missing_ok=True)
+        self.refresh()
+
+    def _input_digests(self) -> dict[str, str]:
+        return {one.name: one.complete.digest for one in self.inputs}
+
+
+def with_ancestors(targets: Sequence[Artifact]) -> list[Artifact]:
+    """Each artifact once, after its inputs."""
+    return _walk(targets, lambda _: True)
+
+
+def needed(targets: Sequence[Artifact]) -> list[Artifact]:
+    """What must be built, in order, for the targets to be ready."""
+    return _walk(targets, lambda artifact: not artifact.ready)
+
+
+def _walk(targets: Sequence[Artifact], wanted: Callable[[Artifact], bool]) -> list[Artifact]:
+    found: dict[str, Artifact] = {}
+
+    def visit(artifact: Artifact) -> None:
+        if artifact.name not in found and wanted(artifact):
+            for one in artifact.inputs:
+                visit(one)
+            found[artifact.name] = artifact
+
+    for target in targets:
+        visit(target)
+    return list(found.values())

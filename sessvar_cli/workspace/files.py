@@ -1,0 +1,113 @@
+"""The one reader and the one writer of sessvar's HDF5 files."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from sessvar_cli import __version__
+from sessvar_cli.arrays import Array, Arrays
+from sessvar_cli.errors import UserError
+from sessvar_cli.workspace import digests
+from sessvar_cli.workspace.publish import publishing
+
+FORMAT = 1
+Header = dict[str, Any]
+
+
+class Damaged(UserError):
+    """A file is missing, cut short or altered."""
+
+
+class Replaced(UserError):
+    """A file is sound, but no longer the one that its manifest lists."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A published file, with the digest that its manifest promises."""
+
+    path: Path
+    digest: str
+
+    def read(self, *names: str) -> Arrays:
+        """The named datasets, or all. A damaged file is removed, so that the next run makes it again."""
+        try:
+            header, arrays = read(self.path, names or None)
+        except Damaged:
+            self.path.unlink(missing_ok=True)
+            raise
+        if header["digest"] != self.digest:
+            self.path.with_name("manifest.json").unlink(missing_ok=True)
+            raise Replaced(f"{self.path} was replaced by another job.")
+        return arrays
+
+
+def write(path: Path, arrays: Arrays, header: Header, replace: bool = True) -> None:
+    """Publish the arrays, each with a checksum, and the header as attributes."""
+    checksums = {name: digests.of_array(array) for name, array in arrays.items()}
+    header = header | {"checksums": checksums, "digest": digests.of_value(checksums)}
+    header |= {"sessvar": __version__, "created": datetime.now(UTC).isoformat(timespec="seconds")}
+    with publishing(path, replace) as temporary, _open(temporary, "w") as file:
+        file.attrs["format_version"] = FORMAT
+        for name, value in header.items():
+            file.attrs[name] = np.bytes_(json.dumps(value))
+        for name, array in arrays.items():
+            file[name] = array
+
+
+def read(path: Path, names: Iterable[str] | None = None) -> tuple[Header, Arrays]:
+    """The header and the named datasets (by default all), checked against their checksums."""
+    with _reading(path) as file:
+        check_format(int(file.attrs["format_version"]), path)
+        header = {name: json.loads(value) for name, value in file.attrs.items() if name != "format_version"}
+        checksums = header["checksums"]
+        arrays = {name: np.asarray(file[name][()]) for name in (checksums if names is None else names)}
+    sound = all(digests.of_array(array) == checksums[name] for name, array in arrays.items())
+    if not sound or header["digest"] != digests.of_value(checksums):
+        raise Damaged(f"{path} is damaged: a checksum does not match.")
+    return header, arrays
+
+
+def shapes(path: Path) -> dict[str, str]:
+    """Each dataset's type and shape, without reading it."""
+    with _reading(path) as file:
+        return {name: f"{file[name].dtype} {file[name].shape}" for name in json.loads(file.attrs["checksums"])}
+
+
+def check_format(version: int, path: Path) -> None:
+    if version > FORMAT:
+        raise UserError(
+            f"{path} has format version {version}, and this sessvar reads up to {FORMAT}. "
+            "Upgrade sessvar, or use another --work folder."
+        )
+
+
+def encode(texts: Iterable[str]) -> Array:
+    """Fixed-length UTF-8, which unlike variable-length text is covered by the checksum."""
+    encoded = [text.encode(errors="surrogateescape") for text in texts]
+    return np.array(encoded, h5py.string_dtype(length=max([1, *map(len, encoded)])))
+
+
+def _open(path: Path, mode: str) -> h5py.File:
+    """No locks, which fail on many NFS mounts; the 1.10 layout, whose metadata has checksums."""
+    return h5py.File(path, mode, locking=False, libver=("v110", "v110") if mode == "w" else None)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[h5py.File]:
+    try:
+        with _open(path, "r") as file:
+            yield file
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        if isinstance(error, FileNotFoundError):
+            raise Damaged(f"{path} is missing.") from error
+        if isinstance(error, OSError) and error.errno:  # the system's fault, not the file's
+            raise
+        raise Damaged(f"{path} is damaged, or was not written by sessvar.") from error

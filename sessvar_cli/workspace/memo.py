@@ -1,0 +1,36 @@
+"""Keeps what a stage's tasks read again and again, within a fixed budget for each process."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
+BUDGET = 1_200_000_000  # bytes; beyond it data is read from disk on every pass
+
+_lock = threading.Lock()
+_kept: dict[Hashable, tuple[Any, int]] = {}
+_scope = ""
+
+
+def remember(scope: str, key: Hashable, make: Callable[[], Value], size: Callable[[Value], int]) -> Value:
+    """`make()`, or its earlier result. A new scope forgets the last one.
+
+    Nothing is evicted within a scope: passes are cyclic, so the oldest entry is the next one needed.
+    """
+    global _scope
+    with _lock:
+        if scope != _scope:
+            _kept.clear()
+            _scope = scope
+        if key in _kept:
+            return _kept[key][0]
+    value = make()
+    with _lock:
+        if scope == _scope and sum(used for _, used in _kept.values()) + size(value) <= BUDGET:
+            _kept[key] = value, size(value)
+    return value
+
+
+def forget() -> None:
+    with _lock:
+        _kept.clear()
