@@ -68,7 +68,9 @@ class Scores:
 
     def auc(self) -> float:
         """The chance that a genuine score exceeds an impostor score, ties counting half."""
-        below = self.impostor.searchsorted(self.genuine, "left") + self.impostor.searchsorted(self.genuine, "right")
+        below = self.impostor.searchsorted(self.genuine, "left") + self.impostor.searchsorted(
+            self.genuine, "right"
+        )
         return float(below.mean() / 2 / len(self.impostor))
 
     def cllr(self) -> float:
@@ -97,7 +99,9 @@ class Scores:
     def _neighbours(self, score: float) -> list[float]:
         """The score with the distinct scores just below and just above it, where there are any."""
         below = [s[i - 1] for s in (self.genuine, self.impostor) if (i := s.searchsorted(score, "left"))]
-        above = [s[i] for s in (self.genuine, self.impostor) if (i := s.searchsorted(score, "right")) < len(s)]
+        above = [
+            s[i] for s in (self.genuine, self.impostor) if (i := s.searchsorted(score, "right")) < len(s)
+        ]
         return [*sorted(below)[-1:], score, *sorted(above)[:1]]
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.errors import UserError
 from sessvar_cli.evaluation import bootstrap
 from sessvar_cli.evaluation.trials import Trials
 
@@ -27,13 +26,15 @@ def summarise(load: Callable[[str], Trials], groups: Sequence[str], options: Opt
     resampled = np.empty(0)
     for group in groups:
         trials, rng = load(group), np.random.default_rng(0)
-        if not (len(trials.scores.genuine) and len(trials.scores.impostor)):
-            raise UserError(f"The {group} group needs both genuine and impostor trials with scores. Add some.")
+        trials.require_both_classes(group)
         if group == "dev":
             row["threshold"] = trials.scores.eer_threshold
             name, spread = "dev_eer", bootstrap.resample_eer(trials, options.resamples, rng)
         else:
-            name, spread = "eval_hter", bootstrap.resample_hter(trials, row["threshold"], options.resamples, rng)
+            name, spread = (
+                "eval_hter",
+                bootstrap.resample_hter(trials, row["threshold"], options.resamples, rng),
+            )
             resampled = 100 * spread
         row[name] = _percent(trials.scores.hter(row["threshold"]))
         row[f"{name}_interval"] = bootstrap.interval(100 * spread, trials.people)
@@ -51,7 +52,12 @@ def by_condition(trials: Trials, conditions: Sequence[str], threshold: float) ->
         frr = _percent(scores.frr(threshold)) if len(scores.genuine) else None
         both = far is not None and frr is not None
         rows.append(
-            {"value": value, "far": far, "frr": frr, "hter": _percent(scores.hter(threshold)) if both else None}
+            {
+                "value": value,
+                "far": far,
+                "frr": frr,
+                "hter": _percent(scores.hter(threshold)) if both else None,
+            }
             | {"genuine": len(scores.genuine), "impostor": len(scores.impostor)}
         )
     return rows

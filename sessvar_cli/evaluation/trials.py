@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sessvar_cli.arrays import Array
+from sessvar_cli.errors import UserError
 from sessvar_cli.evaluation.rates import CHUNK, Scores
 
 
@@ -19,7 +20,9 @@ class Trials:
     probe_person: Array
 
     @classmethod
-    def named(cls, score: Array, model: Array, probe: Array, people: tuple[Sequence[str], Sequence[str]]) -> "Trials":
+    def named(
+        cls, score: Array, model: Array, probe: Array, people: tuple[Sequence[str], Sequence[str]]
+    ) -> "Trials":
         """From the name of each model's and each probe's person."""
         numbers = np.unique([*people[0], *people[1]], return_inverse=True)[1].astype(np.int32)
         return cls(score, model, probe, numbers[: len(people[0])], numbers[len(people[0]) :])
@@ -37,6 +40,12 @@ class Trials:
         """The two classes, without the failures to acquire."""
         acquired = ~np.isnan(self.score)
         return Scores.of(self.score[self.genuine & acquired], self.score[~self.genuine & acquired])
+
+    def require_both_classes(self, group: str) -> None:
+        if not (len(self.scores.genuine) and len(self.scores.impostor)):
+            raise UserError(
+                f"The {group} group needs both genuine and impostor trials with scores. Add some."
+            )
 
     def chunks(self) -> Iterator[tuple[slice, Array, Array]]:
         """Slices of the trials, each with its claimed and its true people."""
@@ -62,6 +71,8 @@ class Trials:
         ahead = np.zeros(len(best), np.int64)
         for part, claimed, true in self.chunks():
             probe = self.probe[part]
-            ahead += np.bincount(probe[(claimed != true) & (self.score[part] >= best[probe])], minlength=len(best))
+            ahead += np.bincount(
+                probe[(claimed != true) & (self.score[part] >= best[probe])], minlength=len(best)
+            )
         ranks = ahead[best > -np.inf]
         return np.bincount(ranks, minlength=len(self.model_person)).cumsum() / len(ranks)

@@ -8,7 +8,9 @@ from PIL import Image
 from sessvar_cli.arrays import Array
 from sessvar_cli.compiled import kernel
 
-Eyes = tuple[float, float, float, float]  # x and y of the person's right eye (the smaller x), then of the left
+Eyes = tuple[
+    float, float, float, float
+]  # x and y of the person's right eye (the smaller x), then of the left
 
 
 class Frame(NamedTuple):
@@ -21,14 +23,21 @@ class Frame(NamedTuple):
 
 
 PAPER = Frame()
+MAX_POINTS = 12  # along each side of a pixel
 
 
-def crop(image: Array, eyes: Eyes, frame: Frame = PAPER) -> Array:
-    """One bilinear similarity warp of a grey (H, W) or RGB (H, W, 3) image; zero outside the image."""
+def crop(image: Array, eyes: Eyes, frame: Frame = PAPER, antialias: bool = False) -> Array:
+    """One bilinear similarity warp of a grey (H, W) or RGB (H, W, 3) image; zero outside the image.
+
+    With `antialias`, each pixel is the mean of a grid of points about one source pixel apart.
+    """
     right, left = complex(*eyes[:2]), complex(*eyes[2:])
     step = (left - right) / frame.eye_distance
     origin = right - step * complex((frame.width - 1 - frame.eye_distance) / 2, frame.eye_row)
-    return _warp(np.atleast_3d(image), origin, step, frame.height, frame.width)
+    k = min(max(1, round(abs(step))), MAX_POINTS) if antialias else 1
+    origin -= step * (1 + 1j) * (k - 1) / (2 * k)
+    fine = _warp(np.atleast_3d(image), origin, step / k, frame.height * k, frame.width * k)
+    return fine if k == 1 else fine.reshape(frame.height, k, frame.width, k).mean((1, 3))
 
 
 def resize(image: Array, frame: Frame = PAPER) -> Array:
@@ -43,7 +52,9 @@ def _grey(image: Array, row: int, column: int) -> float:
         return 0.0
     if image.shape[2] == 1:
         return float(image[row, column, 0])
-    return (299 * image[row, column, 0] + 587 * image[row, column, 1] + 114 * image[row, column, 2] + 500) // 1000
+    return (
+        299 * image[row, column, 0] + 587 * image[row, column, 1] + 114 * image[row, column, 2] + 500
+    ) // 1000
 
 
 @kernel

@@ -33,7 +33,9 @@ def fit(scores: Array, genuine: Array, equal_weights: bool = False) -> Calibrati
     inputs = ((np.concatenate([positive, negative]) - centre) / scale) @ mixing
     sizes = np.array([len(positive), len(negative)])
     doubt = 1 / (sizes.min() + 2)
-    solution = _logistic_regression(inputs, np.repeat([1 - doubt / 2, doubt / 2], sizes), np.repeat(0.5 / sizes, sizes))
+    solution = _logistic_regression(
+        inputs, np.repeat([1 - doubt / 2, doubt / 2], sizes), np.repeat(0.5 / sizes, sizes)
+    )
     weights = mixing @ solution[1:] / scale
     return Calibration(weights, np.asarray(solution[0] - centre @ weights))
 

@@ -42,15 +42,13 @@ class Trained(Artifact):
         return state
 
 
-def build(artifact: Artifact, executor: Executor, shard: Shard = Shard(), force: bool = False) -> int:  # noqa: B008
+def build(artifact: Artifact, executor: Executor, shard: Shard = Shard(), adopt: bool = True) -> int:  # noqa: B008
     """Make the shard's missing and stale parts, and seal the artifact if it is whole. Returns their number."""
-    if force:
-        artifact.discard(shard.of(artifact))
     missing = [index for index in shard.of(artifact) if not artifact.published(index)]
     for index in missing:
         if artifact.path(index).exists() and not artifact.published(index):
             artifact.path(index).unlink(missing_ok=True)
-    if not force:
+    if adopt:
         missing = _adopt(artifact, missing)
     try:
         if missing and isinstance(artifact, Trained):
@@ -115,12 +113,18 @@ def _train(artifact: Trained, executor: Executor) -> Arrays:
     steps = artifact.train(state, history, executor)
     for state in _progress(steps, artifact, artifact.steps, "iteration", len(history)):
         if not np.isfinite(history[-1]):
-            raise UserError(f"{artifact} diverged. Check the scale of the features, or train a smaller model.")
+            raise UserError(
+                f"{artifact} diverged. Check the scale of the features, or train a smaller model."
+            )
         files.write(checkpoint, state | {"history": np.array(history)}, artifact.header(0))
     assert state is not None
     return artifact.finish(state) | {"history": np.array(history)}
 
 
-def _progress(items: Iterator[Any], artifact: Artifact, total: int, unit: str, done: int = 0) -> Iterator[Any]:
+def _progress(
+    items: Iterator[Any], artifact: Artifact, total: int, unit: str, done: int = 0
+) -> Iterator[Any]:
     """A bar on stderr, on a terminal only."""
-    yield from tqdm(items, str(artifact), total, leave=False, unit=unit, initial=done, disable=None, delay=0.3)
+    yield from tqdm(
+        items, str(artifact), total, leave=False, unit=unit, initial=done, disable=None, delay=0.3
+    )

@@ -1,0 +1,3 @@
+extends: paper
+database: yaleb
+cropped: true

@@ -1,0 +1,1 @@
+"""The identity splits of the known databases."""

@@ -1,0 +1,145 @@
+"""The options that commands share, and the request that they add up to."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sessvar_cli.errors import UserError
+
+if TYPE_CHECKING:
+    from sessvar_cli.config.schema import Config
+    from sessvar_cli.stages.experiment import Experiment
+    from sessvar_cli.stages.runner import Runner
+
+Command = Callable[..., None]
+PATH = click.Path(path_type=Path)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
+work_option = click.option(
+    "--work", type=PATH, metavar="DIR", help="Where artifacts live.  [default: ./work]"
+)
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: all given]"
+)
+dask_option = click.option("--dask", metavar="ADDRESS", help="Do the work on this Dask scheduler's workers.")
+
+
+def output_option(metavar: str, help: str, required: bool = True) -> Callable[[Command], Command]:
+    return click.option("-o", "--output", type=PATH, metavar=metavar, required=required, help=help)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A config and its overrides, as typed."""
+
+    source: str | None
+    data: Path | None = None
+    protocol: Path | None = None
+    work: Path | None = None
+    assignments: tuple[str, ...] = ()
+    systems: tuple[str, ...] = ()
+    jobs: int | None = None
+    dask: str | None = None
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        named = {"data": self.data, "protocol": self.protocol, "work": self.work}
+        return {name: path for name, path in named.items() if path}
+
+    @property
+    def arguments(self) -> list[str]:
+        """The words that repeat this request."""
+        options = [
+            *((f"--{name}", str(path)) for name, path in self.paths.items()),
+            *(("--set", a) for a in self.assignments),
+        ]
+        options += [("--system", name) for name in self.systems]
+        return [self.source or "", *(word for option in options for word in option)]
+
+    def overrides(self) -> dict[str, Any]:
+        from sessvar_cli.config.loading import assignments
+
+        return (
+            assignments(self.assignments)
+            | self.paths
+            | ({"systems": ",".join(self.systems)} if self.systems else {})
+        )
+
+    def config(self) -> "Config":
+        from sessvar_cli.config.loading import load
+
+        if self.source is None:
+            raise UserError("No CONFIG is given. Name a YAML file or a bundled config.")
+        return load(self.source, self.overrides())
+
+    def experiment(self) -> "Experiment":
+        config = self.config()
+        from sessvar_cli.stages.experiment import Experiment
+
+        return Experiment(config)
+
+    @contextmanager
+    def runner(self) -> Iterator["Runner"]:
+        from sessvar_cli.stages.runner import Runner
+        from sessvar_cli.workspace.executors import open_executor
+
+        with open_executor(self.jobs, self.dask) as executor:
+            yield Runner(executor, self.arguments)
+
+
+def with_request(computes: bool = True, required: bool = True) -> Callable[[Command], Command]:
+    """Add CONFIG and its options to a command, which receives them as its first argument."""
+    parameters = [
+        click.argument(
+            "source", metavar="CONFIG" if required else "[CONFIG]", required=required, shell_complete=_configs
+        ),
+        click.option(
+            "--data", type=PATH, metavar="DIR", help="The folder that the protocol's paths start from."
+        ),
+        click.option("--protocol", type=PATH, metavar="DIR", help="The protocol's folder or tarball."),
+        work_option,
+        click.option(
+            "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Override a config key."
+        ),
+        click.option("--system", "systems", multiple=True, metavar="NAME", help="Use only these systems."),
+        *([jobs_option, dask_option] if computes else []),
+    ]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**options: Any) -> None:
+            own = {name: options.pop(name) for name in Request.__dataclass_fields__ if name in options}
+            command(Request(**own), **options)
+
+        return functools.reduce(
+            lambda function, parameter: parameter(function), reversed(parameters), wrapper
+        )
+
+    return decorate
+
+
+def parse_shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text or "0/1")
+    if not match or int(match[1]) >= int(match[2]):
+        raise click.BadParameter("write I/N, with I from 0 to N - 1, as in 0/4.")
+    return int(match[1]), int(match[2])
+
+
+def _configs(_: click.Context, __: click.Parameter, start: str) -> list[str]:
+    from sessvar_cli.config.loading import bundled
+
+    folder = Path(start) if start.endswith("/") else Path(start).parent
+    nearby = [
+        f"{path}/" if path.is_dir() else str(path)
+        for path in folder.glob("*")
+        if path.is_dir() or path.suffix in (".yaml", ".yml")
+    ]
+    return [name for name in (*bundled(), *nearby) if name.startswith(start)]

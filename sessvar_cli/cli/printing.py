@@ -1,0 +1,35 @@
+"""Results go to stdout, as text or as JSON."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from sessvar_cli.studies.tables import Table
+
+
+def show(*tables: "Table") -> None:
+    from sessvar_cli.studies.tables import as_text
+
+    click.echo("\n\n".join(map(as_text, tables)))
+
+
+def table(header: Sequence[str] | None, rows: Sequence[Sequence[str]], labels: int = 99) -> None:
+    from sessvar_cli.studies.tables import Table
+
+    show(Table("", header or (), rows, labels))
+
+
+def as_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=1))
+
+
+def results(rows: Sequence[Mapping[str, Any]], json_only: bool) -> None:
+    from sessvar_cli.studies.tables import error_rates
+
+    if json_only:
+        as_json(rows)
+    else:
+        show(error_rates(rows))

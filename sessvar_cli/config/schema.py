@@ -1,0 +1,198 @@
+"""Every config key, with its default. The defaults are the paper's."""
+
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+def _whole(value: Any) -> Any:
+    """Let 1e6 stand for an integer."""
+    try:
+        number = Decimal(value) if isinstance(value, str) else None
+    except InvalidOperation:
+        return value
+    return (
+        int(number)
+        if number and number.is_finite() and number.adjusted() < 19 and number == int(number)
+        else value
+    )
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    """Let `gmm, isv` stand for a list."""
+    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+
+Lower = BeforeValidator(_lower)
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+Iterations = Annotated[Count, Field(le=1000)]
+Rank = Annotated[Count, Field(le=1024)]
+AutoRank = Annotated[Rank | Literal["auto"], Lower]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$", max_length=40), Lower]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+
+SYSTEMS = ("gmm", "mrh", "isv", "jfa", "ivector", "plda", "fusion")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Face(Section):
+    height: Annotated[Count, Field(le=256)] = 80
+    width: Annotated[Count, Field(le=256)] = 64
+    eye_row: float = 16.0
+    eye_distance: Positive = 33.0
+    antialias: bool = False
+    tan_triggs: bool = True
+
+
+class Features(Section):
+    block_size: Annotated[Count, Field(ge=2, le=64)] = 12
+    n_dct: Annotated[Count, Field(le=256)] = 44
+    step: Annotated[Count, Field(le=64)] = 1
+    position: Annotated[float, Field(ge=0)] = 0.0
+
+
+class Train(Section):
+    people: Annotated[Count, Field(ge=2)] | None = None
+
+
+class Ubm(Section):
+    components: Annotated[Count, Field(le=8192)] = 512
+    vectors: Count | None = 1_000_000
+    subset: Annotated[str, Lower] | None = None
+    kmeans_iterations: Iterations = 10
+    iterations: Iterations = 25
+    tolerance: Annotated[float, Field(ge=0)] = 5e-4
+    variance_floor: Positive = 5e-4
+
+
+class Isv(Section):
+    n_x: AutoRank = 40
+    iterations: Iterations = 10
+    passes: Iterations = 1
+
+
+class Jfa(Isv):
+    n_y: AutoRank = 10
+    learn_d: bool = True
+
+
+class Ivector(Section):
+    dimensions: AutoRank = "auto"
+    iterations: Iterations = 10
+
+
+class Backend(Section):
+    lda: Rank | None = None
+    wccn: bool = True
+    shrinkage: Annotated[float, Field(ge=0, le=1)] = 0.1
+
+
+class Cohort(Section):
+    from_other_group: bool = False
+    top: Share = 0.5
+
+
+class Fusion(Section):
+    systems: Names = ()
+    weights: Annotated[Literal["learned", "equal"], Lower] = "learned"
+
+
+class Evaluation(Section):
+    far: Share = 0.001
+    prior: Share = 0.01
+    resamples: Annotated[Count, Field(ge=100, le=100_000)] = 1000
+
+
+class Imports(Section):
+    ubm: Path | None = None
+    isv: Path | None = None
+    jfa: Path | None = None
+
+
+Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.,:-]+$")]
+
+
+class Resources(Section):
+    partition: Word | None = None
+    account: Word | None = None
+    time: Word | None = None
+    memory: Word | None = None
+    cores: Count | None = None
+    tasks: Annotated[Count, Field(le=1000)] | None = None
+
+
+class Slurm(Resources):
+    stages: dict[Name, Resources] = {}
+
+
+class Settings(Section):
+    """The keys in which the systems of one config may differ."""
+
+    seed: Whole = 0
+    face: Face = Face()
+    features: Features = Features()
+    mirror: bool = False
+    train: Train = Train()
+    ubm: Ubm = Ubm()
+    relevance: Positive = 4.0
+    isv: Isv = Isv()
+    jfa: Jfa = Jfa()
+    ivector: Ivector = Ivector()
+    backend: Backend = Backend()
+    scoring: Annotated[Literal["linear", "exact", "exact-shared"], Lower] = "linear"
+
+    @model_validator(mode="after")
+    def _blocks_fit(self) -> "Settings":
+        size, kept = self.features.block_size, self.features.n_dct
+        if size > min(self.face.height, self.face.width):
+            raise ValueError(f"features.block_size {size} is larger than the face. Lower it")
+        if kept >= size**2:
+            raise ValueError(
+                f"features.n_dct is {kept}, but blocks of {size}x{size} have {size**2 - 1}. Lower it"
+            )
+        return self
+
+    def keys(self, *names: str) -> dict[str, Any]:
+        """The named keys and sections, as dotted keys with their values."""
+        everything = flatten(self.model_dump(mode="json", include={name.split(".")[0] for name in names}))
+        return {key: value for key, value in everything.items() if key in names or key.split(".")[0] in names}
+
+
+class Config(Settings):
+    data: Path | None = None
+    protocol: Path | None = None
+    database: Name | None = None
+    annotations: Path | None = None
+    work: Path = Path("work")
+    modality: Annotated[Literal["face", "features"], Lower] = "face"
+    cropped: bool = False
+    skip_unreadable: bool = False
+    systems: Annotated[Names, Field(min_length=1)] = ("gmm", "mrh", "isv", "jfa")
+    variants: dict[Name, dict[str, Any]] = {}
+    fusion: Fusion = Fusion()
+    norm: Annotated[Literal["none", "z", "t", "zt", "s", "as"], Lower] = "zt"
+    cohort: Cohort = Cohort()
+    calibrate: bool = False
+    evaluation: Evaluation = Evaluation()
+    imports: Imports = Imports()
+    slurm: Slurm = Slurm()
+
+
+def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"isv": {"n_x": 40}} to {"isv.n_x": 40}"""
+    flat = {}
+    for key, value in tree.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat

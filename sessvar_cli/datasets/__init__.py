@@ -1,0 +1,1 @@
+"""Protocols, annotations, images, and the file formats of other tools."""

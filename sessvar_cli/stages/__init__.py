@@ -1,0 +1,1 @@
+"""One declaration per stage: its inputs, its config keys and its work."""

@@ -1,0 +1,41 @@
+"""The stages in pipeline order. Imports nothing heavy, so that --help is instant."""
+
+from typing import NamedTuple
+
+
+class Stage(NamedTuple):
+    name: str
+    summary: str
+    example: str = ""
+    sharded: bool = False  # whether its files can be made by separate jobs
+    trains: str = ""  # the system to assume when none of the chosen ones has this stage
+
+
+STAGES = {
+    stage.name: stage
+    for stage in (
+        Stage("preprocess", "Crop faces and normalise their lighting.", sharded=True),
+        Stage("extract", "Compute each sample's feature vectors.", "--set features.n_dct=27", sharded=True),
+        Stage("train-ubm", "Train the universal background model.", "--set ubm.components=256", trains="gmm"),
+        Stage(
+            "stats", "Compute each sample's statistics against the UBM.", "--shard 0/4", True, trains="gmm"
+        ),
+        Stage("train-isv", "Train ISV's session subspace U.", "--set isv.n_x=80", trains="isv"),
+        Stage("train-jfa", "Train JFA's V, U and D.", "--set jfa.n_y=20", trains="jfa"),
+        Stage(
+            "train-ivector",
+            "Train total variability and its back end.",
+            "--set backend.lda=30",
+            trains="plda",
+        ),
+        Stage("enroll", "Make the client and T-norm models.", "--system isv", sharded=True),
+        Stage("score", "Score the trials and the cohorts.", "--set scoring=exact", sharded=True),
+        Stage("znorm", "Normalise the scores by the cohort (Z, T, ZT, S or adaptive S).", "--set norm=z"),
+        Stage("calibrate", "Fuse and calibrate scores, with weights from dev.", "--set calibrate=true"),
+        Stage("evaluate", "Print dev's EER, and eval's HTER at dev's threshold.", "--json"),
+    )
+}
+
+
+def position(stage: str) -> int:
+    return list(STAGES).index(stage)

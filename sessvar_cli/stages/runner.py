@@ -1,0 +1,133 @@
+"""Bringing artifacts up to date."""
+
+import logging
+import shlex
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.stages.catalogue import STAGES, position
+from sessvar_cli.stages.status import describe
+from sessvar_cli.workspace.artifact import Artifact, needed, with_ancestors
+from sessvar_cli.workspace.building import Shard, build
+from sessvar_cli.workspace.executors import Executor
+from sessvar_cli.workspace.files import Damaged, Replaced
+from sessvar_cli.workspace.leases import lease
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+MAX_REPAIRS = 3  # of one file, or of one artifact's manifest: beyond that the disk is at fault
+
+
+@dataclass(frozen=True)
+class Runner:
+    executor: Executor
+    arguments: Sequence[str] = ()  # the config and its options as the user typed them, for messages
+
+    def run(self, targets: Sequence[Artifact], redo: Sequence[Artifact] = ()) -> None:
+        """Build what the targets need, and put back what was lost or damaged on the way to them."""
+        plan = check(targets)
+        if not redo and not pending(plan, targets):
+            return
+        with lease(plan[0].work, (artifact.name for artifact in plan)):
+            for artifact in redo:
+                artifact.discard(range(len(artifact.parts)))
+            setbacks: list[str] = []
+            while todo := pending(_refreshed(plan), targets):
+                same_stage = [
+                    one for one in todo if one.stage == todo[0].stage and all(i.ready for i in one.inputs)
+                ]
+                try:
+                    self._build(same_stage, Shard(), fresh=redo)
+                    setbacks += [f"{one.folder} keeps changing." for one in same_stage if not one.ready]
+                except (Damaged, Replaced) as error:
+                    log.warning("%s Making it again.", error)
+                    setbacks.append(str(error))
+                if setbacks and setbacks.count(setbacks[-1]) > MAX_REPAIRS:
+                    raise UserError(
+                        f"{setbacks[-1]} Check the disk, and stop other jobs that use --force here."
+                    )
+
+    def read(self, targets: Sequence[Artifact], reader: Callable[[], Result]) -> Result:
+        """Build the targets and call the reader, repairing any file that it finds damaged."""
+        for _ in range(MAX_REPAIRS):
+            self.run(targets)
+            try:
+                return reader()
+            except (Damaged, Replaced) as error:
+                log.warning("%s Making it again.", error)
+                _refreshed(with_ancestors(targets))
+        raise UserError(
+            "Files keep changing or being damaged. Check the disk, and stop other jobs that use --force here."
+        )
+
+    def stage(self, artifacts: Sequence[Artifact], shard: Shard = Shard(), force: bool = False) -> None:  # noqa: B008
+        """Build one stage, or a shard of it, from inputs that must be there already."""
+        plan = check(artifacts)
+        todo = list(artifacts) if force else [one for one in artifacts if not one.ready]
+        if not todo:
+            log.info("%s is up to date.", artifacts[0].stage)
+            return
+        self.require([one for artifact in todo for one in artifact.inputs if one not in artifacts])
+        with lease(plan[0].work, (artifact.name for artifact in plan)):
+            for artifact in todo if force else ():
+                artifact.discard(shard.of(artifact))
+            try:
+                self._build(todo, shard, fresh=todo if force else ())
+            except (Damaged, Replaced) as error:
+                raise UserError(
+                    f"{error} To make it again, run: {self.command('run', '--until', todo[0].stage)}"
+                ) from error
+
+    def require(self, artifacts: Sequence[Artifact]) -> None:
+        """Stop, naming the command to run first, unless these are ready."""
+        for artifact in needed(artifacts):
+            artifact.seal()  # its last two shards may have ended too close together to see each other
+        if missing := sorted(needed(artifacts), key=lambda artifact: position(artifact.stage)):
+            first, last = missing[0].stage, missing[-1].stage
+            lines = [f"{one} is {describe(one)}." for one in missing if one.stage == first]
+            lines.append(f"Run first: {self.command(first)}")
+            if last != first:
+                lines.append(f"Or run all that is missing: {self.command('run', '--until', last)}")
+            raise UserError("\n".join(lines))
+
+    def command(self, name: str, *options: str) -> str:
+        return shlex.join(["sessvar", name, *self.arguments, *options])
+
+    def _build(self, artifacts: Sequence[Artifact], shard: Shard, fresh: Sequence[Artifact]) -> None:
+        """Bad samples in one pool do not stop the next, so that one message names them all."""
+        failures = []
+        for artifact in artifacts:
+            started = time.perf_counter()
+            try:
+                artifact.refresh()
+                made = build(artifact, self.executor, shard, adopt=artifact not in fresh)
+            except Problems as problems:
+                failures.append(problems)
+                continue
+            files = f", {made} of {len(artifact.parts)} shards" if STAGES[artifact.stage].sharded else ""
+            log.info("%s: %.1f s%s", artifact, time.perf_counter() - started, files)
+        if failures:
+            raise Problems([line for failure in failures for line in failure.problems], failures[0].cure)
+
+
+def check(targets: Sequence[Artifact]) -> list[Artifact]:
+    """The targets and all before them, in pipeline order, once none of their recipes is impossible."""
+    plan = sorted(with_ancestors(targets), key=lambda artifact: position(artifact.stage))
+    if problems := [problem for artifact in plan for problem in artifact.problems()]:
+        raise Problems(problems)
+    return plan
+
+
+def pending(plan: Sequence[Artifact], targets: Sequence[Artifact] = ()) -> list[Artifact]:
+    """What is left to build, in order. Arrays that were dropped on purpose return only when something reads them."""
+    wanted = [artifact for artifact in plan if not artifact.dropped or artifact in targets]
+    return sorted(needed(wanted), key=lambda artifact: position(artifact.stage))
+
+
+def _refreshed(plan: Sequence[Artifact]) -> Sequence[Artifact]:
+    for artifact in plan:
+        artifact.refresh()
+    return plan

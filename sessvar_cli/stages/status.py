@@ -1,0 +1,64 @@
+"""What state an artifact is in, and why."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sessvar_cli.config.syntax import show
+from sessvar_cli.workspace import files
+from sessvar_cli.workspace.artifact import CHECKPOINT, Artifact
+from sessvar_cli.workspace.manifest import manifests
+
+LISTED = 12  # missing shards that are named
+
+
+def describe(artifact: Artifact) -> str:
+    """`done`, `partial` with what is missing, or `to do` with the reason."""
+    if artifact.ready:
+        return "done"
+    if artifact.dropped:
+        return "done, but its arrays were dropped"
+    if artifact.manifest and not artifact.current:
+        waiting = [one for one in artifact.inputs if not one.current]
+        return f"to do: waits for {waiting[0].stage}" if waiting else "to do: an input was redone"
+    if all(one.current for one in artifact.inputs):
+        missing = [i for i in range(len(artifact.parts)) if not artifact.published(i)]
+        if not missing:
+            return "partial: only its manifest is missing"
+        if len(missing) < len(artifact.parts) or artifact.current:
+            return f"partial: {len(missing)} of {len(artifact.parts)} shards missing ({_numbers(missing)})"
+        if iterations := _checkpointed(artifact):
+            return f"partial: {iterations} iterations done"
+    return f"to do: {_reason(artifact)}"
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{key} {show(old[key])} -> {show(new[key])}" for key in new if key in old and old[key] != new[key]
+    ]
+
+
+def _reason(artifact: Artifact) -> str:
+    """How it differs from the most similar finished artifact, the latest among equals."""
+    reasons = [
+        differences(other.settings, artifact.settings)
+        + [
+            f"the {name} changed"
+            for name, digest in artifact.data.items()
+            if other.data.get(name, digest) != digest
+        ]
+        for other in reversed(manifests(artifact.work, artifact.stage).values())
+        if other.label == artifact.label
+    ]
+    return ", ".join(min(filter(None, reasons), key=len, default=["not run yet"]))
+
+
+def _checkpointed(artifact: Artifact) -> int:
+    try:
+        header, arrays = files.read(artifact.folder / CHECKPOINT, ["history"])
+    except files.Damaged:
+        return 0
+    return len(arrays["history"]) if header["lineage"] == artifact.lineage(0) else 0
+
+
+def _numbers(numbers: Sequence[int]) -> str:
+    return ", ".join(map(str, numbers[:LISTED])) + (", ..." if len(numbers) > LISTED else "")

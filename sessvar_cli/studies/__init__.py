@@ -1,0 +1,1 @@
+"""What is built on whole experiments: tables, sweeps, analyses, reports and cluster jobs."""
