@@ -2,9 +2,9 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 PATH = click.Path(path_type=Path)
+EXISTING = click.Path(exists=True, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
@@ -36,6 +37,11 @@ def output_option(metavar: str, help: str, required: bool = True) -> Callable[[C
     return click.option("-o", "--output", type=PATH, metavar=metavar, required=required, help=help)
 
 
+def grid_option(required: bool) -> Callable[[Command], Command]:
+    help = "A config key and the values to try. Several make a product."
+    return click.option("--grid", "grids", multiple=True, required=required, metavar="KEY=A,B,...", help=help)
+
+
 @dataclass(frozen=True)
 class Request:
     """A config and its overrides, as typed."""
@@ -48,6 +54,7 @@ class Request:
     systems: tuple[str, ...] = ()
     jobs: int | None = None
     dask: str | None = None
+    extra: Mapping[str, Any] = field(default_factory=dict)  # overrides that the command adds
 
     @property
     def paths(self) -> dict[str, Path]:
@@ -67,11 +74,8 @@ class Request:
     def overrides(self) -> dict[str, Any]:
         from sessvar_cli.config.loading import assignments
 
-        return (
-            assignments(self.assignments)
-            | self.paths
-            | ({"systems": ",".join(self.systems)} if self.systems else {})
-        )
+        systems = {"systems": ",".join(self.systems)} if self.systems else {}
+        return assignments(self.assignments) | self.paths | systems | dict(self.extra)
 
     def config(self) -> "Config":
         from sessvar_cli.config.loading import load
@@ -95,12 +99,9 @@ class Request:
             yield Runner(executor, self.arguments)
 
 
-def with_request(computes: bool = True, required: bool = True) -> Callable[[Command], Command]:
-    """Add CONFIG and its options to a command, which receives them as its first argument."""
-    parameters = [
-        click.argument(
-            "source", metavar="CONFIG" if required else "[CONFIG]", required=required, shell_complete=_configs
-        ),
+def request_options(command: Command) -> Command:
+    """The options that override a config."""
+    options = [
         click.option(
             "--data", type=PATH, metavar="DIR", help="The folder that the protocol's paths start from."
         ),
@@ -110,8 +111,14 @@ def with_request(computes: bool = True, required: bool = True) -> Callable[[Comm
             "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Override a config key."
         ),
         click.option("--system", "systems", multiple=True, metavar="NAME", help="Use only these systems."),
-        *([jobs_option, dask_option] if computes else []),
     ]
+    return functools.reduce(lambda function, option: option(function), reversed(options), command)
+
+
+def with_request(computes: bool = True, required: bool = True) -> Callable[[Command], Command]:
+    """Add CONFIG and its options to a command, which receives them as its first argument."""
+    metavar = "CONFIG" if required else "[CONFIG]"
+    source = click.argument("source", metavar=metavar, required=required, shell_complete=_configs)
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -119,9 +126,7 @@ def with_request(computes: bool = True, required: bool = True) -> Callable[[Comm
             own = {name: options.pop(name) for name in Request.__dataclass_fields__ if name in options}
             command(Request(**own), **options)
 
-        return functools.reduce(
-            lambda function, parameter: parameter(function), reversed(parameters), wrapper
-        )
+        return source(request_options(jobs_option(dask_option(wrapper)) if computes else wrapper))
 
     return decorate
 

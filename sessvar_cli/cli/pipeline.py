@@ -55,6 +55,16 @@ def run(request: Request, until: str | None, force: bool, as_json: bool) -> None
 def status(request: Request) -> None:
     """Say of each stage whether it is done, partial or to do, and why."""
     from sessvar_cli.stages.status import describe
+    from sessvar_cli.studies import slurm
 
-    artifacts = request.experiment().artifacts()
-    printing.table(None, [(one.stage, one.label, describe(one)) for one in artifacts])
+    experiment = request.experiment()
+    jobs = slurm.notes(experiment.config.work)
+    rows = [
+        (
+            one.stage,
+            one.label,
+            describe(one) + (f"; {jobs[one.name]}" if one.name in jobs and not one.current else ""),
+        )
+        for one in experiment.artifacts()
+    ]
+    printing.table(None, rows)

@@ -39,6 +39,13 @@ def override(base: Config | Tree, overrides: Mapping[str, Any]) -> Config:
     return config
 
 
+def derived(source: str, overrides: Mapping[str, Any]) -> Tree:
+    """The content of a config file that equals a config with overrides, wherever it is saved."""
+    path = locate(source, Path.cwd())
+    parent = path.stem if path in bundled().values() else str(path)
+    return {"extends": parent} | _anchored(syntax.nest(overrides), Path.cwd())
+
+
 def assignments(texts: Iterable[str]) -> dict[str, Any]:
     """The overrides that --set KEY=VALUE gives."""
     overrides = {}

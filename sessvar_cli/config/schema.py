@@ -73,7 +73,6 @@ class Ubm(Section):
     subset: Annotated[str, Lower] | None = None
     kmeans_iterations: Iterations = 10
     iterations: Iterations = 25
-    tolerance: Annotated[float, Field(ge=0)] = 5e-4
     variance_floor: Positive = 5e-4
 
 
@@ -188,6 +187,10 @@ class Config(Settings):
     evaluation: Evaluation = Evaluation()
     imports: Imports = Imports()
     slurm: Slurm = Slurm()
+
+    @property
+    def needs_eyes(self) -> bool:
+        return self.modality == "face" and not self.cropped
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -17,15 +17,17 @@ Point = Sequence[float]
 class Annotations:
     def __init__(self, source: Path) -> None:
         if not source.exists():
-            raise UserError(f"The annotations {source} do not exist. Check the path.")
+            raise UserError(
+                f"The annotations {source} do not exist. Check the path, make them with 'sessvar annotate', or set cropped=true if the images are face crops already."
+            )
         self._files = Locator(source, SUFFIXES) if source.is_dir() else None
         self._table = {} if self._files else _read_table(source)
 
-    def eyes(self, listed: str) -> Eyes | None:
-        """Of the image at a relative path. ValueError when its file cannot be understood."""
+    def eyes(self, listed: str, by_name: bool = True) -> Eyes | None:
+        """Of the image at a relative path or, in a table, with its file name. ValueError for a bad eye file."""
         stem = without_suffix(listed)
         if self._files is None:
-            names = (listed, stem, listed.rpartition("/")[2], stem.rpartition("/")[2])
+            names = (listed, stem, listed.rpartition("/")[2], stem.rpartition("/")[2])[: 4 if by_name else 2]
             return next((self._table[fold(name)] for name in names if fold(name) in self._table), None)
         try:
             path = self._files.find(stem) or next(

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from math import isfinite
@@ -12,6 +12,7 @@ from typing import IO
 from sessvar_cli.errors import UserError
 
 DELIMITERS = ",;\t|"
+FORMULA = re.compile(r"'*([=@\t\r]|[+-](?![\d.]*(e[+-]?\d+)?$))")
 HEADER_WITHIN = 30  # lines: a title may stand above the header
 Rows = Iterator[tuple[int, list[str]]]  # each with its line number
 
@@ -32,9 +33,7 @@ def open_text(path: Path) -> Iterator[IO[str]]:
         yield file
 
 
-def table(
-    lines: Iterable[str], is_header: Callable[[Collection[str]], bool]
-) -> tuple[list[str], Rows] | None:
+def table(lines: Iterable[str], is_header: Callable[[Sequence[str]], bool]) -> tuple[list[str], Rows] | None:
     """The header, in lower case with underscores, and the rows that are not blank. None without a header."""
     lines = iter(lines)
     for number, line in enumerate(islice(lines, HEADER_WITHIN), 1):
@@ -43,7 +42,7 @@ def table(
             header = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
             if is_header(header):
                 reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-                rows = ((number + reader.line_num, [cell.strip() for cell in row]) for row in reader)
+                rows = ((number + reader.line_num, [_cleaned(cell) for cell in row]) for row in reader)
                 return header, (row for row in rows if any(row[1]))
     return None
 
@@ -89,6 +88,17 @@ def coordinate(text: str) -> float:
 
 
 def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `table` removes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(chain([header], rows))
+        lines = ([_as_text(c) if isinstance(c, str) else c for c in row] for row in chain([header], rows))
+        csv.writer(file, lineterminator="\n").writerows(lines)
+
+
+def _as_text(cell: str) -> str:
+    return f"'{cell}" if cell[:1] in "=+-@'\t\r" and FORMULA.match(cell) else cell
+
+
+def _cleaned(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell

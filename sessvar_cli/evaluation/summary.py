@@ -21,23 +21,22 @@ class Options:
 
 
 def summarise(load: Callable[[str], Trials], groups: Sequence[str], options: Options) -> tuple[Row, Array]:
-    """The row, and eval's HTER in each resample. Only one group's trials are in memory at a time."""
+    """The row, and the last group's error rate in each resample. Only one group's trials are in memory at a time."""
     row: Row = {"dev_eer": None, "eval_hter": None}
     resampled = np.empty(0)
     for group in groups:
         trials, rng = load(group), np.random.default_rng(0)
         trials.require_both_classes(group)
-        if group == "dev":
-            row["threshold"] = trials.scores.eer_threshold
-            name, spread = "dev_eer", bootstrap.resample_eer(trials, options.resamples, rng)
+        name = "dev_eer" if group == "dev" else "eval_hter"
+        threshold = row.setdefault("threshold", trials.scores.eer_threshold if group == "dev" else None)
+        if trials.anonymous:
+            resampled = np.empty(0)
+        elif group == "dev":
+            resampled = 100 * bootstrap.resample_eer(trials, options.resamples, rng)
         else:
-            name, spread = (
-                "eval_hter",
-                bootstrap.resample_hter(trials, row["threshold"], options.resamples, rng),
-            )
-            resampled = 100 * spread
-        row[name] = _percent(trials.scores.hter(row["threshold"]))
-        row[f"{name}_interval"] = bootstrap.interval(100 * spread, trials.people)
+            resampled = 100 * bootstrap.resample_hter(trials, threshold, options.resamples, rng)
+        row[name] = _percent(trials.scores.hter(threshold))
+        row[f"{name}_interval"] = bootstrap.interval(resampled, trials.people)
         row |= {f"{group}_{key}": value for key, value in _figures(trials, row["threshold"], options).items()}
         del trials
     return row, resampled
@@ -63,6 +62,21 @@ def by_condition(trials: Trials, conditions: Sequence[str], threshold: float) ->
     return rows
 
 
+def compare(first: Row, second: Row, differences: Array) -> Row:
+    """A paired test of two systems, from the difference between their error rates in each resample."""
+    measure, group = ("dev_eer", "dev") if first["eval_hter"] is None else ("eval_hter", "eval")
+    people = first[f"{group}_people"]
+    return {
+        "first": first["system"],
+        "second": second["system"],
+        "norm": first["norm"],
+        "measure": measure,
+        "difference": first[measure] - second[measure],
+        "interval": bootstrap.interval(differences, people),
+        "p": bootstrap.p_value(differences, people),
+    }
+
+
 def select(rows: Sequence[Row]) -> list[Row]:
     """Mark the first row with the lowest dev EER. Eval has no say."""
     best = min(rows, key=lambda row: row["dev_eer"], default=None)
@@ -74,7 +88,7 @@ def _figures(trials: Trials, threshold: float, options: Options) -> Row:
     return {
         "far": _percent(scores.far(threshold)),
         "frr": _percent(scores.frr(threshold)),
-        "people": trials.people,
+        "people": None if trials.anonymous else trials.people,
         "genuine": len(scores.genuine),
         "impostor": len(scores.impostor),
         "not_acquired": len(trials.score) - len(scores.genuine) - len(scores.impostor),

@@ -18,6 +18,7 @@ class Trials:
     probe: Array  # (N,): indices into probe_person
     model_person: Array  # people are numbered from 0, alike in both arrays
     probe_person: Array
+    anonymous: bool = False  # only the labels are known, so there are no people to resample or to rank
 
     @classmethod
     def named(
@@ -26,6 +27,11 @@ class Trials:
         """From the name of each model's and each probe's person."""
         numbers = np.unique([*people[0], *people[1]], return_inverse=True)[1].astype(np.int32)
         return cls(score, model, probe, numbers[: len(people[0])], numbers[len(people[0]) :])
+
+    @classmethod
+    def labelled(cls, score: Array, genuine: Array) -> "Trials":
+        claimed = np.zeros(len(score), np.uint8)
+        return cls(score, claimed, (~genuine).view(np.uint8), np.array([0]), np.array([0, 1]), anonymous=True)
 
     @property
     def people(self) -> int:
@@ -63,7 +69,7 @@ class Trials:
 
         None unless every probe meets every model.
         """
-        if len(self.score) != len(self.model_person) * len(self.probe_person):
+        if self.anonymous or len(self.score) != len(self.model_person) * len(self.probe_person):
             return None
         best = np.full(len(self.probe_person), -np.inf)
         hits = self.genuine & ~np.isnan(self.score)

@@ -17,8 +17,8 @@ class Scatter(NamedTuple):
 
     @classmethod
     def of(cls, vectors: Array, person: Array) -> "Scatter":
-        """Of vectors (S, ...) and the person of each."""
-        vectors = vectors.reshape(len(vectors), -1).astype(np.float64)
+        """Of vectors (S, D) and the person of each."""
+        vectors = vectors.astype(np.float64)
         classes = [vectors[person == one] for one in np.unique(person)]
         class_squares = sum(np.sum(rows.sum(0) ** 2) / len(rows) for rows in classes)
         return cls(len(vectors), vectors.sum(0), float(np.vdot(vectors, vectors)), class_squares)

@@ -20,7 +20,6 @@ class Options:
     kmeans_iterations: int = 10
     iterations: int = 25
     variance_floor: float = 5e-4
-    tolerance: float = 5e-4
 
 
 def initial(vectors: Array, components: int, rng: np.random.Generator) -> GMM:
@@ -49,9 +48,7 @@ def train(
         if len(history) < options.kmeans_iterations:
             gmm = _spherical(_refill(gmm, moments.sums[:, 0]))
         yield gmm
-    while len(em := history[options.kmeans_iterations :]) < options.iterations:
-        if len(em) > 1 and abs(em[-1] - em[-2]) < options.tolerance * abs(em[-2]):
-            return
+    while len(history) < options.kmeans_iterations + options.iterations:
         moments = corpus.total(partial(gmm.moments, order=2))
         gmm = update(gmm, moments, options.variance_floor)
         history.append(moments.log_likelihood / size)

@@ -28,6 +28,7 @@ CANDIDATES = 32  # vectors per component from which the first means are drawn
 
 class TrainUbm(Trained):
     stage = "train-ubm"
+    objective = "Log-likelihood per vector"
 
     def __init__(self, features: PerSample, front: FrontEnd) -> None:
         super().__init__(features.work, "ubm", front.config.keys("seed", "ubm"), [features])
@@ -38,6 +39,9 @@ class TrainUbm(Trained):
     def problems(self) -> Iterator[str]:
         if self.front.regions is not None:
             yield from self._shortage(len(self.features.pool.places) * len(self.front.regions))
+
+    def phases(self) -> dict[str, slice]:
+        return {"EM": slice(self.options.kmeans_iterations, None)}
 
     def train(self, resume: Arrays | None, history: list[float], executor: Executor) -> Iterator[Arrays]:
         lengths = np.array([self.features.record(i)["rows"] for i in range(len(self.features.parts))])

@@ -38,4 +38,5 @@ STAGES = {
 
 
 def position(stage: str) -> int:
-    return list(STAGES).index(stage)
+    """Artifacts outside the pipeline, such as analyses, come last."""
+    return list(STAGES).index(stage) if stage in STAGES else len(STAGES)

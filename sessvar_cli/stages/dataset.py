@@ -82,7 +82,7 @@ class _SampleFinder:
     def __init__(self, config: Config, data: Path, problems: list[str]) -> None:
         self._data, self._problems = data, problems
         self._locator = Locator(data, SUFFIXES[config.modality])
-        self._needs_eyes = config.modality == "face" and not config.cropped
+        self._needs_eyes = config.needs_eyes
         self._annotations = (
             Annotations(config.annotations) if self._needs_eyes and config.annotations else None
         )

@@ -48,8 +48,8 @@ class Evaluate(Artifact):
     def trials(self, norm: str, group: str) -> Trials:
         return self.groups[group].scored(loader(self.sources[norm], group)())
 
-    def resampled_hter(self, norm: str) -> Array:
-        return self.stored(self.parts.index(norm)).read("resampled_hter")["resampled_hter"]
+    def resampled(self, norm: str) -> Array:
+        return self.stored(self.parts.index(norm)).read("resampled")["resampled"]
 
 
 def read_row(stored: Stored, system: str, settings: Mapping[str, Any]) -> Row:
@@ -69,4 +69,4 @@ def _evaluate(groups: Mapping[str, Group], loaders: Mapping[str, Loader], option
     headline = {
         key: np.array(row[key]) for key in ("threshold", "dev_eer", "eval_hter") if row[key] is not None
     }
-    return headline | {"figures": np.array(json.dumps(row).encode()), "resampled_hter": resampled}
+    return headline | {"figures": np.array(json.dumps(row).encode()), "resampled": resampled}

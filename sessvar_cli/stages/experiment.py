@@ -1,6 +1,7 @@
 """From a config to its graph of artifacts. Nothing is computed here."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,13 +12,14 @@ from sessvar_cli.datasets import bob
 from sessvar_cli.datasets.protocol import ROLES, Protocol
 from sessvar_cli.errors import UserError
 from sessvar_cli.evaluation.summary import Row, select
-from sessvar_cli.stages import dataset, pools
+from sessvar_cli.stages import dataset, frontends, pools
+from sessvar_cli.stages.analysing import Analyze
 from sessvar_cli.stages.backends import IvectorBackend
 from sessvar_cli.stages.background import ImportUbm, Stats, TrainUbm
 from sessvar_cli.stages.catalogue import STAGES, position
 from sessvar_cli.stages.evaluating import Evaluate
 from sessvar_cli.stages.features import Extract, ImportFeatures, Preprocess
-from sessvar_cli.stages.frontends import Faces, FrontEnd, Imported
+from sessvar_cli.stages.frontends import FrontEnd, Imported
 from sessvar_cli.stages.matching import Blueprint, Enroll, Score
 from sessvar_cli.stages.normalising import Calibrate, Znorm
 from sessvar_cli.stages.subspaces import ImportIsv, ImportJfa, TrainingSet, TrainIsv, TrainIvector, TrainJfa
@@ -27,10 +29,28 @@ from sessvar_cli.workspace.artifact import Artifact, with_ancestors
 Shared = TypeVar("Shared", bound=Artifact)
 
 
+def front_end(config: Config, protocol: Protocol) -> FrontEnd:
+    def imported_width() -> int:
+        for sample in protocol.train[""]:
+            with suppress(ValueError):  # the stage names the files that cannot be read
+                return bob.read_features(Path(sample.file).read_bytes()).shape[1]
+        raise UserError(
+            "No training file holds features. Give .npy or HDF5 files of finite values, a vector a row."
+        )
+
+    if config.mirror and config.modality != "face":
+        raise UserError("Only faces can be mirrored. Set mirror=false.")
+    return frontends.of(config, imported_width)
+
+
 class Experiment:
-    def __init__(self, config: Config, data: dataset.Dataset | None = None) -> None:
+    def __init__(
+        self, config: Config, data: dataset.Dataset | None = None, shared: dict[str, Any] | None = None
+    ) -> None:
+        """Experiments that are given one `shared` dict share the objects of their common artifacts."""
         self.config, self.data = config, data or dataset.checked(config)
-        self._artifacts: dict[str, Any] = {}
+        self._artifacts = {} if shared is None else shared
+        self._raw: dict[str, Score] = {}
         self._views: dict[object, tuple[Protocol, list[pools.Pool]]] = {}
 
     @cached_property
@@ -53,28 +73,27 @@ class Experiment:
     def rows(self) -> list[Row]:
         return select([row for evaluation in self.evaluations for row in evaluation.rows()])
 
-    def refresh(self) -> None:
-        for artifact in self._artifacts.values():
-            artifact.refresh()
-
     def evaluation(self, name: str) -> Evaluate:
         config, groups = self.config, self.data.protocol.groups
         sources: dict[str, Score | Znorm | Calibrate] = {}
         for norm in dict.fromkeys(["none", config.norm]):
             calibrated = config.calibrate or name == "fusion"
-            sources[norm] = self.calibration(name, norm) if calibrated else self._scores(name, norm)
+            sources[norm] = self.calibration(name, norm) if calibrated else self.scores(name, norm)
         return self._shared(Evaluate(name, config, sources, groups))
 
     def calibration(self, name: str, norm: str) -> Calibrate:
         names = self.config.fusion.systems if name == "fusion" else [name]
         if not names:
             raise UserError("The system 'fusion' has nothing to fuse. List systems in fusion.systems.")
-        members = {member: self._scores(member, norm) for member in names}
+        members = {member: self.scores(member, norm) for member in names}
         return self._shared(Calibrate(self.config, norm, members, self.data.protocol.groups))
+
+    def analysis(self, name: str) -> Analyze:
+        return self._shared(Analyze(self.blueprint(name)))
 
     def blueprint(self, name: str) -> Blueprint:
         kind, config = resolve_system(self.config, name)
-        front, (protocol, sets) = self._front_end(config), self._view(config)
+        front, (protocol, sets) = front_end(config, self.data.protocol), self._view(config)
         features = [self._features(pool, front) for pool in sets]
         ubm = self._ubm(config, front, features[0])
         stats = [self._shared(Stats(one, ubm, front)) for one in features]
@@ -92,10 +111,10 @@ class Experiment:
             trained |= {"subspace": extractor, "backend": self._shared(IvectorBackend(config, extractor))}
         return Blueprint(recipe, config, front, protocol, params, features, stats, trained)
 
-    def _scores(self, name: str, norm: str) -> Score | Znorm:
-        if name not in self._artifacts:
-            self._artifacts[name] = self._shared(Score(self._shared(Enroll(self.blueprint(name)))))
-        return self._artifacts[name] if norm == "none" else self._shared(Znorm(self._artifacts[name]))
+    def scores(self, name: str, norm: str) -> Score | Znorm:
+        if name not in self._raw:
+            self._raw[name] = self._shared(Score(self._shared(Enroll(self.blueprint(name)))))
+        return self._raw[name] if norm == "none" else self._shared(Znorm(self._raw[name], self.config))
 
     def _view(self, config: Config) -> tuple[Protocol, list[pools.Pool]]:
         """The protocol with the config's altered samples, and its pools, the UBM's first."""
@@ -109,17 +128,6 @@ class Experiment:
                 protocol = protocol.with_view("mirror", ["train", *ROLES], keep=True)
             self._views[key] = protocol, pools.split(protocol, subset, self.data.contents)
         return self._views[key]
-
-    def _front_end(self, config: Config) -> FrontEnd:
-        if config.modality == "face":
-            return Faces(config)
-        if config.mirror:
-            raise UserError("Only faces can be mirrored. Set mirror=false.")
-        first = Path(self.data.protocol.train[""][0].file)
-        try:
-            return Imported(config, bob.read_features(first.read_bytes()).shape[1])
-        except ValueError as error:
-            raise UserError(f"Cannot use {first}: {error}. Repair or remove it.") from error
 
     def _features(self, pool: pools.Pool, front: FrontEnd) -> pools.PerSample:
         if isinstance(front, Imported):

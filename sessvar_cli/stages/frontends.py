@@ -1,6 +1,7 @@
 """What each kind of data goes through, from a file's bytes to feature vectors."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -28,9 +29,15 @@ class FrontEnd(ABC):
     @abstractmethod
     def extract_keys(self) -> dict[str, Any]: ...
 
-    @abstractmethod
     def preprocess(self, data: bytes, sample: Sample) -> Array:
         """The normalised signal. ValueError says why the sample cannot be acquired."""
+        return self.normalise(self.decode(data), sample)
+
+    @abstractmethod
+    def decode(self, data: bytes) -> Array: ...
+
+    @abstractmethod
+    def normalise(self, decoded: Array, sample: Sample) -> Array: ...
 
     @abstractmethod
     def extract(self, signal: Array) -> Array:
@@ -59,8 +66,11 @@ class Faces(FrontEnd):
     def extract_keys(self) -> dict[str, Any]:
         return self.config.keys("features")
 
-    def crop(self, data: bytes, sample: Sample) -> Array:
-        image, face = images.decode(data), self.config.face
+    def decode(self, data: bytes) -> Array:
+        return images.decode(data)
+
+    def crop(self, image: Array, sample: Sample) -> Array:
+        face = self.config.face
         frame = crop.Frame(face.height, face.width, face.eye_row, face.eye_distance)
         if self.config.cropped:
             return crop.resize(image, frame)
@@ -69,8 +79,8 @@ class Faces(FrontEnd):
         images.check_eyes(sample.eyes, image.shape)
         return crop.crop(image, sample.eyes, frame, face.antialias)
 
-    def preprocess(self, data: bytes, sample: Sample) -> Array:
-        face = self.crop(data, sample)
+    def normalise(self, decoded: Array, sample: Sample) -> Array:
+        face = self.crop(decoded, sample)
         face = tan_triggs(face) if self.config.face.tan_triggs else face
         return (face[:, ::-1] if sample.view == "mirror" else face).astype(np.float32)
 
@@ -114,13 +124,15 @@ class Imported(FrontEnd):
     def extract_keys(self) -> dict[str, Any]:
         return {"dimensions": self.width}
 
-    def preprocess(self, data: bytes, sample: Sample) -> Array:
-        vectors = bob.read_features(data)
-        if vectors.shape[1] != self.width:
+    def decode(self, data: bytes) -> Array:
+        return bob.read_features(data)
+
+    def normalise(self, decoded: Array, sample: Sample) -> Array:
+        if decoded.shape[1] != self.width:
             raise ValueError(
-                f"its vectors have {vectors.shape[1]} dimensions, and the first training file's {self.width}"
+                f"its vectors have {decoded.shape[1]} dimensions, and the first training file's {self.width}"
             )
-        return vectors
+        return decoded
 
     def extract(self, signal: Array) -> Array:
         return signal
@@ -132,3 +144,7 @@ class Imported(FrontEnd):
     @property
     def signal_shape(self) -> tuple[int, ...]:
         return (self.width,)
+
+
+def of(config: Config, imported_width: Callable[[], int]) -> FrontEnd:
+    return Faces(config) if config.modality == "face" else Imported(config, imported_width())

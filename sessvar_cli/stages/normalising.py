@@ -74,8 +74,8 @@ class RawScores:
 class Znorm(Artifact):
     stage = "znorm"
 
-    def __init__(self, score: Score) -> None:
-        self.score, self.config, self.groups = score, score.system.config, score.system.protocol.groups
+    def __init__(self, score: Score, config: Config) -> None:
+        self.score, self.config, self.groups = score, config, score.system.protocol.groups
         keys = ("norm", "cohort.top") if self.config.norm == "as" else ("norm",)
         super().__init__(score.work, score.label, self.config.keys(*keys), [score])
         self.parts = list(self.groups)

@@ -3,12 +3,13 @@
 import logging
 import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
 from sessvar_cli.errors import Problems, UserError
-from sessvar_cli.stages.catalogue import STAGES, position
+from sessvar_cli.stages.catalogue import position
 from sessvar_cli.stages.status import describe
 from sessvar_cli.workspace.artifact import Artifact, needed, with_ancestors
 from sessvar_cli.workspace.building import Shard, build
@@ -28,7 +29,7 @@ class Runner:
 
     def run(self, targets: Sequence[Artifact], redo: Sequence[Artifact] = ()) -> None:
         """Build what the targets need, and put back what was lost or damaged on the way to them."""
-        plan = check(targets)
+        plan = _refreshed(check(targets))
         if not redo and not pending(plan, targets):
             return
         with lease(plan[0].work, (artifact.name for artifact in plan)):
@@ -74,12 +75,18 @@ class Runner:
         with lease(plan[0].work, (artifact.name for artifact in plan)):
             for artifact in todo if force else ():
                 artifact.discard(shard.of(artifact))
-            try:
+            with self.advising(todo[0].stage):
                 self._build(todo, shard, fresh=todo if force else ())
-            except (Damaged, Replaced) as error:
-                raise UserError(
-                    f"{error} To make it again, run: {self.command('run', '--until', todo[0].stage)}"
-                ) from error
+
+    @contextmanager
+    def advising(self, stage: str) -> Iterator[None]:
+        """Name the cure for a damaged file."""
+        try:
+            yield
+        except (Damaged, Replaced) as error:
+            raise UserError(
+                f"{error} To make it again, run: {self.command('run', '--until', stage)}"
+            ) from error
 
     def require(self, artifacts: Sequence[Artifact]) -> None:
         """Stop, naming the command to run first, unless these are ready."""
@@ -107,7 +114,7 @@ class Runner:
             except Problems as problems:
                 failures.append(problems)
                 continue
-            files = f", {made} of {len(artifact.parts)} shards" if STAGES[artifact.stage].sharded else ""
+            files = f", {made} of {len(artifact.parts)} shards" if len(artifact.parts) > 2 else ""
             log.info("%s: %.1f s%s", artifact, time.perf_counter() - started, files)
         if failures:
             raise Problems([line for failure in failures for line in failure.problems], failures[0].cure)

@@ -55,6 +55,8 @@ class TrainingSet:
 class TrainSubspace(Trained):
     """What the three stages share: batches of whole people's statistics."""
 
+    objective = "Gain per vector (nats)"
+
     def __init__(
         self,
         label: str,
@@ -140,6 +142,13 @@ class TrainJfa(TrainSubspace):
         return map(
             to_arrays, training.train_jfa(model, corpus, history, jfa.iterations, jfa.passes, jfa.learn_d)
         )
+
+    def phases(self) -> dict[str, slice]:
+        each = self.config.jfa.iterations
+        return {
+            name: slice(start, start + each)
+            for name, start in zip("VUD", range(0, self.steps, each), strict=False)
+        }
 
 
 class TrainIvector(TrainSubspace):

@@ -17,6 +17,13 @@ HEADLINE = (
     "seed",
 )
 
+LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[]*"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+
 
 class Table(NamedTuple):
     title: str
@@ -103,6 +110,25 @@ def conditions(column: str, rows: Sequence[Row]) -> Table:
     return Table(f"Error rates by {column}", header, cells, 4, ["At the threshold of all of dev."])
 
 
+def comparisons(rows: Sequence[Row]) -> Table:
+    cells = [
+        [
+            row["first"],
+            row["second"],
+            row["norm"],
+            f"{row['difference']:+.2f}",
+            interval(row["interval"]),
+            figure(row["p"], 3),
+        ]
+        for row in rows
+    ]
+    measure = "dev EER" if rows[0]["measure"] == "dev_eer" else "eval HTER"
+    header = ["first", "second", "norm", f"{measure}, first - second", "95% interval", "p"]
+    return Table(
+        "Paired tests", header, cells, 3, ["Both systems are measured on the same resamples of people."]
+    )
+
+
 def settings_note(rows: Iterable[Row]) -> list[str]:
     """The headline settings and every one that is not the default, so that a forgotten --set shows."""
     defaults, used = flatten(Config().model_dump(mode="json")), dict[str, dict[str, list[str]]]()
@@ -129,6 +155,26 @@ def as_text(table: Table) -> str:
         for line in lines
     )
     return "\n".join([*(line.rstrip() for line in aligned), *([""] if table.notes else []), *table.notes])
+
+
+def as_latex(table: Table) -> str:
+    """A tabular that needs the booktabs package."""
+    header, *rows = (
+        " & ".join(cell.translate(LATEX) for cell in line) + r" \\" for line in [table.header, *table.rows]
+    )
+    columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
+    return "\n".join(
+        [
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            header,
+            r"\midrule",
+            *rows,
+            r"\bottomrule",
+            r"\end{tabular}",
+            "",
+        ]
+    )
 
 
 def _groups(rows: Sequence[Row]) -> list[str]:

@@ -39,6 +39,13 @@ class FactorSystem(System):
         probes /= np.maximum(stats.counts.sum(1, keepdims=True), 1)
         return probes
 
+    def decompose(self, samples: Arrays) -> tuple[Array, Array]:
+        """Section 6, step 1: d and u of each sample on its own, (S, CM) each."""
+        stats = statistics(samples)
+        client, x = self.factors.estimate(Sessions(stats, np.arange(len(stats.counts))), self.passes)
+        session = self.factors.session.offsets(x.mean) if x else np.zeros_like(client)
+        return client.reshape(len(client), -1), session.reshape(len(client), -1)
+
     def exact(self, models: Array, vectors: Sequence[Array], shared_session: bool) -> Array:
         """One probe's log-likelihood ratios per vector: eq. 12 or 40, or eq. 41 with a shared session."""
         probe = np.concatenate(vectors)

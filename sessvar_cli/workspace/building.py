@@ -31,7 +31,12 @@ class Shard(NamedTuple):
 class Trained(Artifact):
     """One file that comes from many passes over the data, with a checkpoint after each."""
 
-    steps: int  # at most
+    steps: int
+    objective = ""  # what the history holds, where that is worth a plot
+
+    def phases(self) -> dict[str, slice]:
+        """The parts of the history that belong together, by name."""
+        return {"": slice(None)}
 
     def train(self, resume: Arrays | None, history: list[float], executor: Executor) -> Iterator[Arrays]:
         """Yield the state after each step, having appended that step's objective to `history`."""

@@ -1,0 +1,149 @@
+"""Getting a user's data in: eye positions, a protocol, a config, and a check of them all."""
+
+import logging
+import multiprocessing
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from sessvar_cli.config import syntax
+from sessvar_cli.config.schema import Config
+from sessvar_cli.datasets import detector, lists, splitting, tables
+from sessvar_cli.datasets.annotations import Annotations
+from sessvar_cli.datasets.lists import Entry
+from sessvar_cli.datasets.locating import SUFFIXES
+from sessvar_cli.datasets.protocol import Sample
+from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.stages import dataset
+from sessvar_cli.stages.experiment import Experiment, front_end
+from sessvar_cli.stages.frontends import FrontEnd
+from sessvar_cli.workspace.executors import Executor, available_cores
+
+log = logging.getLogger(__name__)
+COMMENTS = {
+    "extends": "The recipe. 'paper' has the paper's four systems instead. Any key given below overrides it.",
+    "data": "Where the paths in the protocol start. Paths here are relative to this file.",
+    "protocol": "Who trains, enrols and probes: CSV files that you may edit.",
+    "work": "Where the stages keep what they make.",
+    "cropped": "true only if every image is a face crop already. Otherwise eye positions are needed.",
+    "annotations": "Eye positions, as 'sessvar annotate' writes them.",
+    "skip_unreadable": "true counts unreadable files, and faces without eyes, as failures to acquire.",
+    "seed": "For every random choice in training.",
+}
+
+
+def refuse_to_overwrite(*paths: Path) -> None:
+    for path in paths:
+        if path.is_file() or (path.is_dir() and any(path.iterdir())):
+            raise UserError(f"{path} exists already. Remove it, or choose another --output.")
+
+
+def detect(data: Path, entries: Sequence[Entry], jobs: int | None) -> list[Entry]:
+    """With the eyes that the detector finds. Files without a face are named in the log."""
+    detector.require_detector()
+    paths, workers = splitting.locate(data, entries, SUFFIXES["face"]), jobs or available_cores()
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:  # dlib holds the GIL
+        outcomes = Executor(pool, 4 * workers).map(detector.find_in_file, paths)
+        found = list(tqdm(outcomes, "annotate", len(paths), leave=False, unit="image", disable=None))
+    for entry, outcome in zip(entries, found, strict=True):
+        if isinstance(outcome, str):
+            log.warning("No eyes in %s: %s.", entry.path, outcome)
+    return [
+        entry._replace(eyes=None if isinstance(eyes, str) else eyes)
+        for entry, eyes in zip(entries, found, strict=True)
+    ]
+
+
+def annotated(entries: Sequence[Entry], source: Annotations) -> list[Entry]:
+    """With the eyes that the annotations give."""
+    result, problems = [], []
+    for entry in entries:
+        try:
+            result.append(entry._replace(eyes=source.eyes(entry.path)))
+        except ValueError as error:
+            problems.append(f"{entry.path}: {error}.")
+    if problems:
+        raise Problems(problems, "Correct these eye files.")
+    if entries and not any(entry.eyes for entry in result):
+        raise UserError(
+            f"The annotations name none of the images, such as {entries[0].path}. Check --annotations."
+        )
+    return result
+
+
+def write_eyes(path: Path, entries: Sequence[Entry]) -> None:
+    tables.write(path, ["path", *lists.EYES], ([entry.path, *(entry.eyes or [""] * 4)] for entry in entries))
+
+
+def initialise(
+    folder: Path, data: Path, entries: Sequence[Entry], seed: int, keys: Mapping[str, Any]
+) -> lists.Lists:
+    """Write folder/protocol and folder/config.yaml."""
+    listed = splitting.split(entries, np.random.default_rng(seed))
+    lists.write(listed, folder / "protocol")
+    relative = os.path.relpath(data.resolve(), folder.resolve())
+    place = str(data.resolve()) if relative.count("..") > 2 else relative
+    write_config(
+        folder / "config.yaml",
+        {"extends": "faces", "data": place, "protocol": "protocol", "work": "work", **keys, "seed": seed},
+    )
+    return listed
+
+
+def write_config(path: Path, keys: Mapping[str, Any]) -> None:
+    blocks = [
+        (f"# {COMMENTS[key]}\n" if key in COMMENTS else "") + syntax.dump({key: value})
+        for key, value in keys.items()
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join(blocks), encoding="utf-8")
+
+
+def problems(config: Config, executor: Executor) -> tuple[list[str], dataset.Dataset]:
+    """Every fault in the lists, in the files and in the recipe. Reads each file once."""
+    data = dataset.load(config)
+    found = list(data.problems)
+    try:
+        front = front_end(config, data.protocol)
+        samples = [sample for sample in data.protocol.origins if sample.eyes or not config.needs_eyes]
+        outcomes = executor.map(
+            partial(_unusable, front), [samples[i : i + 32] for i in range(0, len(samples), 32)]
+        )
+        faults = [
+            f"{data.protocol.origins[sample]}: {sample.id}: {why}."
+            for part in outcomes
+            for sample, why in part
+        ]
+        if config.skip_unreadable:
+            for fault in faults:
+                log.warning("%s It will be skipped.", fault)
+        else:
+            found += faults
+        if data.protocol.train[""] and all(
+            group.models and group.probes for group in data.protocol.groups.values()
+        ):
+            found += [
+                problem
+                for artifact in Experiment(config, data).artifacts()
+                for problem in artifact.problems()
+            ]
+    except UserError as error:
+        found.append(str(error))
+    return list(dict.fromkeys(found)), data
+
+
+def _unusable(front: FrontEnd, samples: Sequence[Sample]) -> list[tuple[Sample, str]]:
+    def faults() -> Iterator[tuple[Sample, str]]:
+        for sample in samples:
+            try:
+                front.preprocess(Path(sample.file).read_bytes(), sample)
+            except ValueError as error:
+                yield sample, str(error)
+
+    return list(faults())
