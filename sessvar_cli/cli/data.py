@@ -4,12 +4,16 @@ import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from sessvar_cli.cli.options import EXISTING, FILE, FOLDER, Request, jobs_option, output_option, with_request
 from sessvar_cli.cli.root import example
 from sessvar_cli.errors import Problems, UserError
+
+if TYPE_CHECKING:
+    from sessvar_cli.datasets.lists import Lists
 
 annotations_option = click.option(
     "--annotations", type=EXISTING, metavar="PATH", help="Eye positions: a folder of files, or one table."
@@ -22,6 +26,7 @@ annotations_option = click.option(
 @click.option("--annotate", "detect", is_flag=True, help="Find the eyes automatically.")
 @annotations_option
 @click.option("--cropped", is_flag=True, help="The images are face crops already.")
+@click.option("--modality", type=click.Choice(["face", "speech", "features"]), help="[default: by extension]")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the split of people.")
 @jobs_option
 def init(
@@ -30,12 +35,14 @@ def init(
     detect: bool,
     annotations: Path | None,
     cropped: bool,
+    modality: str | None,
     seed: int,
     jobs: int | None,
 ) -> None:
     """Make a protocol and a config for your own data.
 
-    DATA has one folder for each person, or is a CSV with the columns path and subject_id.
+    DATA has one folder for each person, or is a Kaldi data folder, or a CSV with the columns path and
+    subject_id.
     """
     from sessvar_cli.datasets import splitting
     from sessvar_cli.datasets.annotations import Annotations
@@ -45,8 +52,16 @@ def init(
     if detect + cropped + bool(annotations) > 1:
         raise click.UsageError("Give only one of --annotate, --annotations and --cropped.")
     onboarding.refuse_to_overwrite(output / "config.yaml", output / "protocol")
-    data, entries = splitting.collect(source, SUFFIXES["face"])
+    suffixes = SUFFIXES[modality] if modality else [suffix for known in SUFFIXES.values() for suffix in known]
+    data, entries = splitting.collect(source, suffixes)
     splitting.require_people(entries)
+    if (modality := modality or splitting.modality(entries)) != "face":
+        if detect or cropped or annotations:
+            raise click.UsageError("--annotate, --annotations and --cropped are for faces only.")
+        recipe = {"extends": "speech"} if modality == "speech" else {"extends": "paper", "modality": modality}
+        _list_sizes(onboarding.initialise(output, data, entries, seed, recipe | {"skip_unreadable": False}))
+        click.echo(f"Then: {shlex.join(['sessvar', 'run', str(output / 'config.yaml')])}")
+        return
     if annotations:
         entries = onboarding.annotated(entries, Annotations(annotations))
     undecided = not (cropped or detect or any(entry.eyes for entry in entries))
@@ -62,8 +77,7 @@ def init(
         **({"annotations": "eyes.csv"} if undecided else {}),
         "skip_unreadable": eyeless > 0,
     }
-    for name, rows in sorted(onboarding.initialise(output, data, entries, seed, keys).entries.items()):
-        click.echo(f"{name}.csv: {len(rows):,} samples of {len({row.subject for row in rows}):,} people")
+    _list_sizes(onboarding.initialise(output, data, entries, seed, keys))
     if eyeless:
         click.echo(f"{eyeless} images have no eye positions, and will be reported as failures to acquire.")
     if undecided:
@@ -110,7 +124,8 @@ def annotate(source: Path, output: Path, jobs: int | None) -> None:
 def protocol(name: str, data: Path, output: Path, annotations: Path | None) -> None:
     """Write the lists of a known database, from your copy of it.
 
-    NAME is atnt, banca, mobio-female, mobio-male, muct, multipie, scface or yaleb.
+    NAME is atnt, banca, mobio-female, mobio-male, muct, multipie, scface, yaleb, an4, speech-commands or
+    voxceleb1.
     """
     from sessvar_cli.datasets import databases, lists
     from sessvar_cli.datasets.annotations import Annotations
@@ -124,8 +139,7 @@ def protocol(name: str, data: Path, output: Path, annotations: Path | None) -> N
             list_name: onboarding.annotated(rows, eyes) for list_name, rows in listed.entries.items()
         }
     lists.write(listed, output)
-    for list_name, rows in sorted(listed.entries.items()):
-        click.echo(f"{list_name}.csv: {len(rows):,} samples of {len({row.subject for row in rows}):,} people")
+    _list_sizes(listed)
 
 
 @click.command(epilog=example("sessvar check study/config.yaml"))
@@ -213,3 +227,8 @@ def export(request: Request, forms: tuple[str, ...], output: Path) -> None:
                 else exporting.scores(experiment, runner, form, output)
             )
             click.echo("\n".join(map(str, written)))
+
+
+def _list_sizes(lists: "Lists") -> None:
+    for name, rows in sorted(lists.entries.items()):
+        click.echo(f"{name}.csv: {len(rows):,} samples of {len({row.subject for row in rows}):,} people")

@@ -92,7 +92,7 @@ def identify(
     else:
         printing.table(
             ("rank", "person", *HEADINGS),
-            [(str(row["rank"]), row["person"], *_texts(row)) for row in rows],
+            [(str(row["rank"]), str(row["person"]), *_texts(row)) for row in rows],
             labels=2,
         )
 

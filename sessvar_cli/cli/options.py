@@ -31,6 +31,7 @@ jobs_option = click.option(
     "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: all given]"
 )
 dask_option = click.option("--dask", metavar="ADDRESS", help="Do the work on this Dask scheduler's workers.")
+device_option = click.option("--device", metavar="NAME", help="Where networks run: cpu, cuda or cuda:N.")
 
 
 def output_option(metavar: str, help: str, required: bool = True) -> Callable[[Command], Command]:
@@ -54,6 +55,7 @@ class Request:
     systems: tuple[str, ...] = ()
     jobs: int | None = None
     dask: str | None = None
+    device: str | None = None
     extra: Mapping[str, Any] = field(default_factory=dict)  # overrides that the command adds
 
     @property
@@ -75,7 +77,8 @@ class Request:
         from sessvar_cli.config.loading import assignments
 
         systems = {"systems": ",".join(self.systems)} if self.systems else {}
-        return assignments(self.assignments) | self.paths | systems | dict(self.extra)
+        device = {"net.device": self.device} if self.device else {}
+        return assignments(self.assignments) | self.paths | systems | device | dict(self.extra)
 
     def config(self) -> "Config":
         from sessvar_cli.config.loading import load
@@ -126,7 +129,9 @@ def with_request(computes: bool = True, required: bool = True) -> Callable[[Comm
             own = {name: options.pop(name) for name in Request.__dataclass_fields__ if name in options}
             command(Request(**own), **options)
 
-        return source(request_options(jobs_option(dask_option(wrapper)) if computes else wrapper))
+        return source(
+            request_options(jobs_option(dask_option(device_option(wrapper))) if computes else wrapper)
+        )
 
     return decorate
 

@@ -108,7 +108,7 @@ def _validate(tree: Tree, prefix: str = "") -> Config:
     try:
         return Config.model_validate(tree)
     except ValidationError as error:
-        faults = {}
+        faults: dict[str, str] = {}
         for fault in error.errors():
             key = ".".join(part for part in fault["loc"] if isinstance(part, str) and "[" not in part)
             faults.setdefault(key, _explain(key, prefix, fault))

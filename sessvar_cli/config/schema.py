@@ -40,7 +40,8 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$", max_length=40), Lower]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 
-SYSTEMS = ("gmm", "mrh", "isv", "jfa", "ivector", "plda", "fusion")
+NETWORKS = ("ovp", "gap", "fcn", "xvector", "dvector")
+SYSTEMS = ("gmm", "mrh", "isv", "jfa", "ivector", "plda", *NETWORKS, "fusion")
 
 
 class Section(BaseModel):
@@ -61,6 +62,32 @@ class Features(Section):
     n_dct: Annotated[Count, Field(le=256)] = 44
     step: Annotated[Count, Field(le=64)] = 1
     position: Annotated[float, Field(ge=0)] = 0.0
+
+
+class Audio(Section):
+    bands: Annotated[Count, Field(ge=4, le=100)] = 64
+    cepstra: Count = 20
+    deltas: bool = True
+    voice_detection: bool = True
+    mean_norm: bool = True
+
+
+class Degrade(Section):
+    snr: Annotated[float, Field(ge=-30, le=100)] | None = None
+    reverb: Annotated[Positive, Field(le=10)] | None = None
+
+
+class Net(Section):
+    width: Annotated[Count, Field(le=256)] = 16
+    blocks: Annotated[Count, Field(le=16)] = 1
+    latent: Annotated[Count, Field(ge=2, le=16)] = 2
+    orthogonality: Annotated[float, Field(ge=0)] = 1.0
+    frames: Annotated[Count, Field(ge=16, le=2000)] = 100
+    epochs: Iterations = 20
+    batch: Annotated[Count, Field(ge=2, le=4096)] = 32
+    learning_rate: Positive = 0.005
+    scoring: Annotated[Literal["cosine", "plda"], Lower] = "cosine"
+    device: Annotated[str, Field(pattern=r"^(cpu|mps|cuda(:\d+)?)$"), Lower] = "cpu"
 
 
 class Train(Section):
@@ -129,6 +156,7 @@ class Resources(Section):
     time: Word | None = None
     memory: Word | None = None
     cores: Count | None = None
+    gres: Word | None = None
     tasks: Annotated[Count, Field(le=1000)] | None = None
 
 
@@ -143,17 +171,19 @@ class Settings(Section):
     face: Face = Face()
     features: Features = Features()
     mirror: bool = False
+    audio: Audio = Audio()
     train: Train = Train()
     ubm: Ubm = Ubm()
     relevance: Positive = 4.0
     isv: Isv = Isv()
     jfa: Jfa = Jfa()
     ivector: Ivector = Ivector()
+    net: Net = Net()
     backend: Backend = Backend()
     scoring: Annotated[Literal["linear", "exact", "exact-shared"], Lower] = "linear"
 
     @model_validator(mode="after")
-    def _blocks_fit(self) -> "Settings":
+    def _sizes_fit(self) -> "Settings":
         size, kept = self.features.block_size, self.features.n_dct
         if size > min(self.face.height, self.face.width):
             raise ValueError(f"features.block_size {size} is larger than the face. Lower it")
@@ -161,6 +191,8 @@ class Settings(Section):
             raise ValueError(
                 f"features.n_dct is {kept}, but blocks of {size}x{size} have {size**2 - 1}. Lower it"
             )
+        if self.audio.cepstra > self.audio.bands:
+            raise ValueError(f"audio.cepstra is {self.audio.cepstra}, more than audio.bands. Lower it")
         return self
 
     def keys(self, *names: str) -> dict[str, Any]:
@@ -175,9 +207,10 @@ class Config(Settings):
     database: Name | None = None
     annotations: Path | None = None
     work: Path = Path("work")
-    modality: Annotated[Literal["face", "features"], Lower] = "face"
+    modality: Annotated[Literal["face", "speech", "features"], Lower] = "face"
     cropped: bool = False
     skip_unreadable: bool = False
+    degrade: Degrade = Degrade()
     systems: Annotated[Names, Field(min_length=1)] = ("gmm", "mrh", "isv", "jfa")
     variants: dict[Name, dict[str, Any]] = {}
     fusion: Fusion = Fusion()
@@ -195,7 +228,7 @@ class Config(Settings):
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """{"isv": {"n_x": 40}} to {"isv.n_x": 40}"""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

@@ -1,4 +1,4 @@
-"""The protocols of known databases, built from the names of their files."""
+"""The protocols of known face databases, built from the names of their files."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from sessvar_cli.datasets import tables
+from sessvar_cli.datasets import speech_sets, tables
 from sessvar_cli.datasets.lists import MODELS, PROBES, T_MODELS, TRAIN, Z_PROBES, Entry, Lists, Pair
 from sessvar_cli.datasets.locating import SUFFIXES, scan, without_suffix
 from sessvar_cli.errors import UserError, suggest
@@ -40,8 +40,10 @@ class Database:
 
 
 def generate(name: str, data: Path) -> Lists:
+    if name in speech_sets.RULES:
+        return speech_sets.RULES[name](data)
     if name not in RULES:
-        raise UserError(f"There is no database '{name}'. {suggest(name, RULES)}")
+        raise UserError(f"There is no database '{name}'. {suggest(name, [*RULES, *speech_sets.RULES])}")
     database = Database(name, data)
     RULES[name](database)
     for needed in (TRAIN, f"dev/{MODELS}", f"dev/{PROBES}", f"eval/{MODELS}", f"eval/{PROBES}"):
@@ -65,16 +67,10 @@ def _role(part: str, enrols: bool) -> str:
     return TRAIN if part == "train" else f"{part}/{MODELS if enrols else PROBES}"
 
 
-def _other_group_as_cohort(lists: Lists) -> None:
-    for group, other in (("dev", "eval"), ("eval", "dev")):
-        for cohort, role in ((T_MODELS, MODELS), (Z_PROBES, PROBES)):
-            lists.entries[f"{group}/{cohort}"] = lists.entries.get(f"{other}/{role}", [])
-
-
 def _atnt(db: Database) -> None:
     for path, match, part in db.images(r"s(?P<id>\d+)/(?P<shot>\d+)"):
         db.add(_role(part, match["shot"] == "1"), path, f"s{match['id']}")
-    _other_group_as_cohort(db.lists)
+    db.lists.take_cohorts_from_other_group()
 
 
 def _yaleb(db: Database) -> None:
@@ -89,7 +85,7 @@ def _yaleb(db: Database) -> None:
             light=light,
             azimuth=match["azimuth"],
         )
-    _other_group_as_cohort(db.lists)
+    db.lists.take_cohorts_from_other_group()
 
 
 def _muct(db: Database) -> None:
@@ -112,7 +108,7 @@ def _muct(db: Database) -> None:
             db.add(
                 _role(part, frontal_light), path, match["id"], "", (x0, y0, x1, y1) if x1 else None, **extra
             )
-    _other_group_as_cohort(db.lists)
+    db.lists.take_cohorts_from_other_group()
 
 
 def _banca(db: Database) -> None:
@@ -128,7 +124,7 @@ def _banca(db: Database) -> None:
             db.add(_role(part, enrols), listed, person, sex=match["sex"], condition=condition)
             if not enrols:
                 db.lists.pairs.setdefault(part, []).append(Pair(match["claim"], listed, str(db.data / path)))
-    _other_group_as_cohort(db.lists)
+    db.lists.take_cohorts_from_other_group()
 
 
 def _scface(db: Database) -> None:
@@ -175,7 +171,7 @@ def _multipie(db: Database) -> None:
         if part == "train" or not enrols or match["shot"] == "00":
             extra = {"session": match["take"][:2], "light": match["shot"]}
             db.add(_role(part, enrols), without_suffix(path), str(int(match["id"])), "", None, **extra)
-    _other_group_as_cohort(db.lists)
+    db.lists.take_cohorts_from_other_group()
 
 
 RULES: dict[str, Callable[[Database], None]] = {

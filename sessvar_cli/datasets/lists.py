@@ -57,6 +57,13 @@ class Lists:
     def add(self, name: str, entry: Entry) -> None:
         self.entries.setdefault(name, []).append(entry)
 
+    def take_cohorts_from_other_group(self) -> None:
+        """Eval's models and probes normalise dev, and dev's normalise eval, where no cohort is listed."""
+        for group, other in (GROUPS, GROUPS[::-1]):
+            for cohort, role in ((T_MODELS, MODELS), (Z_PROBES, PROBES)):
+                if f"train/{cohort}" not in self.entries and f"{other}/{role}" in self.entries:
+                    self.entries.setdefault(f"{group}/{cohort}", self.entries[f"{other}/{role}"])
+
 
 def read(source: Path, subsets: Iterable[str] = ()) -> Lists:
     """From a folder or a tarball. `subsets` names further lists to read from train/."""

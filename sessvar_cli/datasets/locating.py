@@ -9,6 +9,7 @@ from sessvar_cli.errors import UserError
 
 SUFFIXES = {
     "face": (".jpg", ".jpeg", ".png", ".pgm", ".ppm", ".pnm", ".bmp", ".tif", ".tiff", ".gif"),
+    "speech": (".wav", ".flac", ".ogg", ".oga", ".opus", ".sph"),
     "features": (".npy", ".h5", ".hdf5"),
 }
 

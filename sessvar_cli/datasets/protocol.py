@@ -114,9 +114,7 @@ class Protocol:
         return replace(self, train=train, groups=groups)
 
 
-def assemble(
-    lists: Lists, sample_of: Callable[[Entry], Sample | None], cohort_from_other_group: bool
-) -> Protocol:
+def assemble(lists: Lists, sample_of: Callable[[Entry], Sample | None]) -> Protocol:
     """Group the rows into templates, in an order that does not depend on the order of the rows.
 
     Faults are added to `lists.problems`.
@@ -142,12 +140,7 @@ def assemble(
 
     def listed(group: str, role: str) -> list[Template]:
         own = templates.get(f"{group}/{ROLES[role]}", [])
-        if own or role in ("models", "probes"):
-            return own
-        other = f"{GROUPS[1 - GROUPS.index(group)]}/{MODELS if role == 't_models' else PROBES}"
-        return templates.get(f"train/{ROLES[role]}") or (
-            templates.get(other, []) if cohort_from_other_group else []
-        )
+        return own or templates.get(f"train/{ROLES[role]}", [])
 
     groups = {}
     for name in GROUPS:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sessvar_cli.datasets import tables
+from sessvar_cli.datasets import kaldi, tables
 from sessvar_cli.datasets.lists import (
     GROUPS,
     MODELS,
@@ -18,7 +18,7 @@ from sessvar_cli.datasets.lists import (
     Lists,
     read_entries,
 )
-from sessvar_cli.datasets.locating import Locator, scan, without_suffix
+from sessvar_cli.datasets.locating import SUFFIXES, Locator, scan, without_suffix
 from sessvar_cli.errors import Problems, UserError
 
 MIN_PEOPLE = 8  # with two samples: two each for dev and eval, and four to train and to normalise with
@@ -26,10 +26,12 @@ MAX_T_MODELS, MAX_Z_PROBES = 200, 500
 
 
 def collect(source: Path, suffixes: Collection[str], single_files: bool = False) -> tuple[Path, list[Entry]]:
-    """The data folder and its samples, from one folder for each person or from a CSV of paths and people.
+    """The data folder and its samples, from a folder for each person, a Kaldi data folder or a CSV.
 
     With `single_files`, a file outside the folders is a person of its own.
     """
+    if (source / "wav.scp").is_file():
+        return kaldi.read_folder(source)
     if source.is_file():
         problems: list[str] = []
         with tables.open_text(source) as file:
@@ -43,6 +45,18 @@ def collect(source: Path, suffixes: Collection[str], single_files: bool = False)
             f"{source / loose[0]} is in no person's folder. Make one folder for each person, or give a CSV."
         )
     return source, [Entry(path, without_suffix(path).partition("/")[0]) for path in paths]
+
+
+def modality(entries: Sequence[Entry]) -> str:
+    """By the files' extensions; `face` where they have none."""
+    found = [
+        name
+        for name, known in SUFFIXES.items()
+        if any(entry.path.lower().endswith(known) for entry in entries)
+    ]
+    if len(found) > 1:
+        raise UserError(f"The data holds files for {' and for '.join(found)}. Choose with --modality.")
+    return found[0] if found else "face"
 
 
 def locate(data: Path, entries: Sequence[Entry], suffixes: Collection[str]) -> list[Path]:

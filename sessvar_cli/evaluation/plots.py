@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
@@ -23,7 +24,7 @@ matplotlib.rcParams.update(
         "axes.axisbelow": True,
         "grid.color": "0.9",
         "legend.frameon": False,
-        "axes.prop_cycle": matplotlib.cycler(
+        "axes.prop_cycle": cycler(
             color=["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000"]
         ),
     }

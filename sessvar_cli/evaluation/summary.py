@@ -28,7 +28,7 @@ def summarise(load: Callable[[str], Trials], groups: Sequence[str], options: Opt
         trials, rng = load(group), np.random.default_rng(0)
         trials.require_both_classes(group)
         name = "dev_eer" if group == "dev" else "eval_hter"
-        threshold = row.setdefault("threshold", trials.scores.eer_threshold if group == "dev" else None)
+        threshold = row["threshold"] = trials.scores.eer_threshold if group == "dev" else row["threshold"]
         if trials.anonymous:
             resampled = np.empty(0)
         elif group == "dev":

@@ -10,7 +10,7 @@ from sessvar_cli.arrays import Array
 class Scatter(NamedTuple):
     """Sums from which the scatter matrices' traces follow. Those of batches of whole people add."""
 
-    count: float
+    size: float
     total: Array  # of the vectors
     squares: float  # of the vectors' squared lengths
     class_squares: float  # the same, with each vector replaced by its person's mean
@@ -29,7 +29,7 @@ class Scatter(NamedTuple):
 
     @property
     def between(self) -> float:
-        return self.class_squares - self.total @ self.total / self.count
+        return self.class_squares - self.total @ self.total / self.size
 
 
 def ratios(client: Scatter, whole: Scatter) -> tuple[float, float]:

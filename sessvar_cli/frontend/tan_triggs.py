@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sessvar_cli.arrays import Array
 
@@ -29,4 +30,4 @@ def _blur(size: int, sigma: float) -> Array:
     """A one-dimensional Gaussian filter as a matrix; the border repeats as in `d c b a | a b c d`."""
     taps = np.exp(-0.5 * (np.arange(-RADIUS, RADIUS + 1) / sigma) ** 2)
     padded = np.pad(np.eye(size), [(RADIUS, RADIUS), (0, 0)], mode="symmetric")
-    return sum(tap * padded[k : k + size] for k, tap in enumerate(taps / taps.sum()))
+    return sliding_window_view(padded, len(taps), axis=0) @ (taps / taps.sum())

@@ -14,7 +14,7 @@ from sessvar_cli.models import symmetric
 from sessvar_cli.models.corpus import Map
 from sessvar_cli.models.statistics import Statistics
 
-RIDGE = 1e-6  # of a matrix's mean diagonal: the rounding of its float32 sums must not leave it indefinite
+RIDGE = 2e-7  # of a matrix's trace: the rounding of its float32 sums must not leave it indefinite
 SOLVE_CHUNK = 32  # components per task of an update
 
 
@@ -51,7 +51,7 @@ class Subspace:
     @cached_property
     def _scaled(self) -> Array:
         """inv(Sigma) U, (C, M, R)"""
-        return self.basis / self.variances[..., None].astype(np.float32)
+        return self.basis / self.variances[..., None].astype(self.basis.dtype)
 
     @cached_property
     def _gram(self) -> Array:
@@ -59,18 +59,33 @@ class Subspace:
         parts = [slice(c, c + 8) for c in range(0, len(self.basis), 8)]
         return np.concatenate([symmetric.pack(self.basis[part].mT @ self._scaled[part]) for part in parts])
 
+    @cached_property
+    def _in_float64(self) -> "Subspace":
+        return Subspace(self.basis.astype(np.float64), self.variances)
+
     def posterior(self, stats: Statistics) -> Posterior:
-        """Eq. 29 and 30: x = inv(I + U' inv(Sigma) N U) U' inv(Sigma) f, for every row at once."""
-        projected = stats.first.reshape(len(stats.first), -1) @ self._scaled.reshape(-1, self.rank)
-        mean, matrices = np.empty_like(projected), stats.counts @ self._gram
-        for rows in symmetric.chunks(matrices):
-            precision = symmetric.unpack(matrices[rows])
-            np.einsum("sii->si", precision)[:] += 1
-            covariance = symmetric.invert(precision)
-            mean[rows] = (covariance @ projected[rows, :, None])[..., 0]
-            matrices[rows] = symmetric.pack(covariance)
-        symmetric.add_outer(matrices, mean)
-        return Posterior(mean, matrices, float(np.sum(mean * projected, dtype=np.float64)) / 2)
+        """Eq. 29 and 30: x = inv(I + U' inv(Sigma) N U) U' inv(Sigma) f, for every row at once.
+
+        Rows whose matrices are too ill-conditioned for float32 are done again in float64.
+        """
+        mean, second, gain, sound = self._posterior(stats.counts, stats.first)
+        if not sound.all():
+            again = self._in_float64._posterior(stats.counts[~sound], stats.first[~sound])
+            mean[~sound], second[~sound], gain[~sound], _ = again
+        return Posterior(mean, second, float(gain.sum(dtype=np.float64)))
+
+    def _posterior(self, counts: Array, first: Array) -> tuple[Array, Array, Array, Array]:
+        projected = first.reshape(len(first), -1) @ self._scaled.reshape(-1, self.rank)
+        mean, matrices, sound = np.empty_like(projected), counts @ self._gram, np.empty(len(first), bool)
+        with np.errstate(all="ignore"):  # an unsound row may overflow
+            for rows in symmetric.chunks(matrices):
+                precision = symmetric.unpack(matrices[rows])
+                np.einsum("sii->si", precision)[:] += 1
+                covariance, sound[rows] = symmetric.invert(precision)
+                mean[rows] = (covariance @ projected[rows, :, None])[..., 0]
+                matrices[rows] = symmetric.pack(covariance)
+            symmetric.add_outer(matrices, mean)
+            return mean, matrices, np.vecdot(mean, projected) / 2, sound
 
     def offsets(self, latent: Array) -> Array:
         """U x, (S, R) to (S, C, M)"""
@@ -101,12 +116,15 @@ class Subspace:
 
 
 def _solve(sides: tuple[Array, Array]) -> Array:
-    """U_c = right inv(left), in float64. A component that saw no data gets zeros."""
+    """U_c = right inv(left), by a stable solver: a component that few samples use is close to singular.
+
+    One that no sample uses gets zeros.
+    """
     packed, right = sides
     basis = np.empty(right.shape, np.float32)
     for part in symmetric.chunks(packed):
         left = symmetric.unpack(packed[part])
         diagonal = np.einsum("cii->ci", left)
-        diagonal += RIDGE * diagonal.mean(1, keepdims=True) + 1e-30
-        basis[part] = right[part] @ symmetric.invert(left)
+        diagonal += RIDGE * diagonal.sum(1, keepdims=True) + 1e-30
+        basis[part] = np.linalg.solve(left, right[part].mT).mT
     return basis

@@ -9,6 +9,7 @@ from sessvar_cli.compiled import kernel
 from sessvar_cli.simd import LANES, add_scaled
 
 DIRECT = 48  # the largest order that is inverted by elimination
+TOLERANCE = 1e-4
 CHUNK_BYTES = 1 << 20  # of full matrices in hand at once
 
 
@@ -60,15 +61,28 @@ def chunks(packed: Array) -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(packed), step)]
 
 
-def invert(full: Array) -> Array:
-    """Invert (S, R, R) in place by Schur complements, which turn nearly all the work into matrix products."""
+def invert(full: Array) -> tuple[Array, Array]:
+    """The inverses of (S, R, R), which may overwrite it, and whether each is sound.
+
+    Float32 takes a fast route that loses accuracy on ill-conditioned matrices, so it is checked on a vector.
+    """
+    if full.dtype == np.float64:
+        return np.linalg.inv(full), np.ones(len(full), bool)
+    probe = np.cos(np.arange(full.shape[-1], dtype=np.float32) ** 2)
+    image = full @ probe
+    error = (_schur(full) @ image[..., None])[..., 0] - probe
+    return full, np.abs(error).max(1) < TOLERANCE
+
+
+def _schur(full: Array) -> Array:
+    """Invert in place by Schur complements, which turn nearly all the work into matrix products."""
     if full.shape[-1] <= DIRECT:
         return _eliminate(full)
     half = full.shape[-1] // 2
     a, b, c, d = full[:, :half, :half], full[:, :half, half:], full[:, half:, :half], full[:, half:, half:]
-    solved = c @ invert(a)
+    solved = c @ _schur(a)
     d -= solved @ b
-    np.negative(invert(d) @ solved, out=c)
+    np.negative(_schur(d) @ solved, out=c)
     b[:] = c.mT
     a -= b @ solved
     return full

@@ -48,9 +48,9 @@ class Analyze(Artifact):
 
     def ratios(self) -> dict[str, float]:
         parts = [self.stored(index).read() for index in range(len(self.parts))]
+        totals = {name: np.sum([part[name] for part in parts], axis=0) for name in parts[0]}
         client, whole = (
-            Scatter(*(sum(part[f"{name}/{field}"] for part in parts) for field in Scatter._fields))
-            for name in ("client", "whole")
+            Scatter(*(totals[f"{name}/{field}"] for field in Scatter._fields)) for name in ("client", "whole")
         )
         return dict(zip(("within_ratio", "between_ratio"), ratios(client, whole), strict=True))
 

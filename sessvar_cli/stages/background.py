@@ -132,7 +132,7 @@ def sample_statistics(gmm: GMM, samples: list[Array], regions: Array | None) -> 
 
 
 def _stats(features: Stored, model: Stored, regions: Array | None) -> Arrays:
-    gmm = memo.remember(model.digest, "ubm", lambda: from_arrays(GMM, model.read()), lambda _: 0)
+    gmm = memo.remember(model.digest, "ubm", lambda: from_arrays(GMM, model.read()))
     shard = features.read()
     return sample_statistics(gmm, unstack(shard), regions) | {"ids": shard["ids"]}
 

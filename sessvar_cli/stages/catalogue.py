@@ -14,7 +14,11 @@ class Stage(NamedTuple):
 STAGES = {
     stage.name: stage
     for stage in (
-        Stage("preprocess", "Crop faces and normalise their lighting.", sharded=True),
+        Stage(
+            "preprocess",
+            "Crop faces and normalise their lighting, or decode and resample speech.",
+            sharded=True,
+        ),
         Stage("extract", "Compute each sample's feature vectors.", "--set features.n_dct=27", sharded=True),
         Stage("train-ubm", "Train the universal background model.", "--set ubm.components=256", trains="gmm"),
         Stage(
@@ -28,6 +32,13 @@ STAGES = {
             "--set backend.lda=30",
             trains="plda",
         ),
+        Stage(
+            "train-net",
+            "Train an embedding network and its back end.",
+            "--system ovp --device cuda",
+            trains="ovp",
+        ),
+        Stage("embed", "Compute each sample's embedding.", "--system ovp", sharded=True, trains="ovp"),
         Stage("enroll", "Make the client and T-norm models.", "--system isv", sharded=True),
         Stage("score", "Score the trials and the cohorts.", "--set scoring=exact", sharded=True),
         Stage("znorm", "Normalise the scores by the cohort (Z, T, ZT, S or adaptive S).", "--set norm=z"),

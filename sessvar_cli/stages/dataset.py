@@ -43,7 +43,9 @@ def load(config: Config) -> Dataset:
     require_folder(config.data)
     listed = _lists(config, config.data)
     finder = _SampleFinder(config, config.data, listed.problems)
-    protocol = assemble(listed, finder.sample, config.cohort.from_other_group)
+    if config.cohort.from_other_group:
+        listed.take_cohorts_from_other_group()
+    protocol = assemble(listed, finder.sample)
     contents = digests.of_files({sample.file for sample in protocol.origins}, config.work / SOURCES)
     problems = listed.problems + finder.summary()
     if not problems:  # otherwise groups are incomplete, and these would mislead

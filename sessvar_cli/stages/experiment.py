@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sessvar_cli.config.loading import resolve_system
-from sessvar_cli.config.schema import Config
+from sessvar_cli.config.schema import NETWORKS, Config, Degrade
 from sessvar_cli.datasets import bob
 from sessvar_cli.datasets.protocol import ROLES, Protocol
 from sessvar_cli.errors import UserError
@@ -21,6 +21,7 @@ from sessvar_cli.stages.evaluating import Evaluate
 from sessvar_cli.stages.features import Extract, ImportFeatures, Preprocess
 from sessvar_cli.stages.frontends import FrontEnd, Imported
 from sessvar_cli.stages.matching import Blueprint, Enroll, Score
+from sessvar_cli.stages.networks import Embed, NetBackend, TrainNet
 from sessvar_cli.stages.normalising import Calibrate, Znorm
 from sessvar_cli.stages.subspaces import ImportIsv, ImportJfa, TrainingSet, TrainIsv, TrainIvector, TrainJfa
 from sessvar_cli.systems.factory import Recipe
@@ -29,7 +30,7 @@ from sessvar_cli.workspace.artifact import Artifact, with_ancestors
 Shared = TypeVar("Shared", bound=Artifact)
 
 
-def front_end(config: Config, protocol: Protocol) -> FrontEnd:
+def front_end(config: Config, protocol: Protocol, kind: str = "gmm") -> FrontEnd:
     def imported_width() -> int:
         for sample in protocol.train[""]:
             with suppress(ValueError):  # the stage names the files that cannot be read
@@ -40,7 +41,9 @@ def front_end(config: Config, protocol: Protocol) -> FrontEnd:
 
     if config.mirror and config.modality != "face":
         raise UserError("Only faces can be mirrored. Set mirror=false.")
-    return frontends.of(config, imported_width)
+    if config.degrade != Degrade() and config.modality != "speech":
+        raise UserError("Only speech can be degraded. Remove the 'degrade' keys.")
+    return frontends.of(config, kind, imported_width)
 
 
 class Experiment:
@@ -93,12 +96,21 @@ class Experiment:
 
     def blueprint(self, name: str) -> Blueprint:
         kind, config = resolve_system(self.config, name)
-        front, (protocol, sets) = front_end(config, self.data.protocol), self._view(config)
+        front, (protocol, sets) = front_end(config, self.data.protocol, kind), self._view(config)
         features = [self._features(pool, front) for pool in sets]
+        people = TrainingSet(protocol.train[""], config)
+        trained: dict[str, Artifact]
+        if kind in NETWORKS:
+            network = self._shared(TrainNet(kind, front, features, people))
+            trained = {"network": network, "backend": self._shared(NetBackend(network))}
+            embeddings = [self._shared(Embed(one, network)) for one in features]
+            recipe = Recipe(kind, plda=config.net.scoring == "plda")
+            return Blueprint(
+                recipe, config, front, protocol, config.keys("net.scoring"), features, embeddings, trained
+            )
         ubm = self._ubm(config, front, features[0])
         stats = [self._shared(Stats(one, ubm, front)) for one in features]
-        people = TrainingSet(protocol.train[""], config)
-        trained: dict[str, Artifact] = {"ubm": ubm}
+        trained = {"ubm": ubm}
         recipe, params = Recipe(kind, config.relevance, plda=kind == "plda"), {}
         if kind == "gmm":
             params = config.keys("relevance")
@@ -126,6 +138,8 @@ class Experiment:
                 )
             if config.mirror:
                 protocol = protocol.with_view("mirror", ["train", *ROLES], keep=True)
+            if config.degrade != Degrade():
+                protocol = protocol.with_view("degraded", ["probes", "z_probes"], keep=False)
             self._views[key] = protocol, pools.split(protocol, subset, self.data.contents)
         return self._views[key]
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.config.schema import Config
-from sessvar_cli.datasets import bob, images
+from sessvar_cli.config.schema import NETWORKS, Config
+from sessvar_cli.datasets import audio, bob, images
 from sessvar_cli.datasets.protocol import Sample
-from sessvar_cli.frontend import crop, dct
+from sessvar_cli.frontend import crop, dct, speech
 from sessvar_cli.frontend.tan_triggs import tan_triggs
 
 MRH_GRID = 3
@@ -112,6 +112,69 @@ class Faces(FrontEnd):
         return ((self._centres - 0.5) * np.sqrt(12) * self.config.features.position).astype(np.float32)
 
 
+class Pixels(Faces):
+    """For networks: the rows of the face itself."""
+
+    def extract_keys(self) -> dict[str, Any]:
+        return {"input": "pixels"}
+
+    def extract(self, signal: Array) -> Array:
+        return (signal - signal.mean()) / max(signal.std(), 1e-3)
+
+    @property
+    def dimensions(self) -> int:
+        return self.config.face.width
+
+
+class Filterbanks(FrontEnd):
+    """For networks."""
+
+    def preprocess_keys(self) -> dict[str, Any]:
+        return self.config.keys("modality")
+
+    def extract_keys(self) -> dict[str, Any]:
+        return self.config.keys("audio.bands", "audio.voice_detection", "audio.mean_norm")
+
+    def decode(self, data: bytes) -> Array:
+        return audio.decode(data)
+
+    def normalise(self, decoded: Array, sample: Sample) -> Array:
+        if not sample.view:
+            return decoded
+        rng = np.random.default_rng(list(sample.id.encode()))
+        return speech.degrade(decoded, self.config.degrade.snr, self.config.degrade.reverb, rng)
+
+    def extract(self, signal: Array) -> Array:
+        options = self.config.audio
+        log_mel, energy = speech.filterbanks(signal, options.bands)
+        vectors = self._from_filterbanks(log_mel)
+        if options.voice_detection:
+            vectors = vectors[speech.voiced(energy)]
+        return (
+            vectors - vectors.mean(0, dtype=np.float64).astype(np.float32) if options.mean_norm else vectors
+        )
+
+    def _from_filterbanks(self, log_mel: Array) -> Array:
+        return log_mel
+
+    @property
+    def dimensions(self) -> int:
+        return self.config.audio.bands
+
+
+class Cepstra(Filterbanks):
+    def extract_keys(self) -> dict[str, Any]:
+        return self.config.keys("audio")
+
+    def _from_filterbanks(self, log_mel: Array) -> Array:
+        cepstra = speech.cepstra(log_mel, self.config.audio.cepstra)
+        return speech.with_deltas(cepstra) if self.config.audio.deltas else cepstra
+
+    @property
+    def dimensions(self) -> int:
+        return self.config.audio.cepstra * (3 if self.config.audio.deltas else 1)
+
+
 @dataclass(frozen=True)
 class Imported(FrontEnd):
     """Files that hold feature vectors already."""
@@ -146,5 +209,11 @@ class Imported(FrontEnd):
         return (self.width,)
 
 
-def of(config: Config, imported_width: Callable[[], int]) -> FrontEnd:
-    return Faces(config) if config.modality == "face" else Imported(config, imported_width())
+def of(config: Config, kind: str, imported_width: Callable[[], int]) -> FrontEnd:
+    """The front end that a kind of system uses on the config's data."""
+    if config.modality == "features":
+        return Imported(config, imported_width())
+    if config.modality == "speech":
+        audio.require_decoder()
+        return Filterbanks(config) if kind in NETWORKS else Cepstra(config)
+    return Pixels(config) if kind in NETWORKS else Faces(config)

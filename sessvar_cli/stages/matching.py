@@ -37,7 +37,7 @@ class Blueprint:
 
     def loader(self, scope: str) -> Callable[[], System]:
         stored = {name: artifact.stored() for name, artifact in self.trained.items()}
-        return partial(memo.remember, scope, "system", partial(_system, self.recipe, stored), _weightless)
+        return partial(memo.remember, scope, "system", partial(_system, self.recipe, stored))
 
 
 class Batch(NamedTuple):
@@ -198,10 +198,6 @@ def _rivals(group: Group, batch: Batch) -> Array:
 
 def _system(recipe: factory.Recipe, stored: Mapping[str, Stored]) -> System:
     return factory.build(recipe, {name: file.read() for name, file in stored.items()})
-
-
-def _weightless(_: object) -> int:
-    return 0
 
 
 def _enroll(load: Callable[[], System], selection: Selection, ids: list[str]) -> Arrays:

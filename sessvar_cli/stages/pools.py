@@ -15,7 +15,7 @@ from sessvar_cli.workspace.artifact import Artifact
 from sessvar_cli.workspace.files import Stored
 
 SHARD_SAMPLES = 64
-SHARD_BYTES = 64 << 20  # of source files: long recordings make smaller shards
+SHARD_BYTES = 16 << 20  # of source files: long recordings and large photos make smaller shards
 BATCH_SAMPLES = 256
 
 
@@ -106,7 +106,7 @@ class Selection:
 
     def vectors(self) -> list[Array]:
         """Each sample's feature vectors."""
-        loaded = {}
+        loaded: dict[int, Array] = {}
         for stored, rows, places in self.sources:
             samples = unstack(stored.read("features", "lengths"))
             loaded |= {place: samples[row].copy() for row, place in zip(rows, places, strict=True)}

@@ -49,7 +49,8 @@ def _reason(artifact: Artifact) -> str:
         for other in reversed(manifests(artifact.work, artifact.stage).values())
         if other.label == artifact.label
     ]
-    return ", ".join(min(filter(None, reasons), key=len, default=["not run yet"]))
+    nearest = min(filter(None, reasons), key=len, default=["not run yet"])
+    return ", ".join(nearest)
 
 
 def _checkpointed(artifact: Artifact) -> int:

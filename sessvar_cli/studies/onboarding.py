@@ -27,7 +27,7 @@ from sessvar_cli.workspace.executors import Executor, available_cores
 
 log = logging.getLogger(__name__)
 COMMENTS = {
-    "extends": "The recipe. 'paper' has the paper's four systems instead. Any key given below overrides it.",
+    "extends": "The bundled recipe that this file starts from. Any key given below overrides it.",
     "data": "Where the paths in the protocol start. Paths here are relative to this file.",
     "protocol": "Who trains, enrols and probes: CSV files that you may edit.",
     "work": "Where the stages keep what they make.",

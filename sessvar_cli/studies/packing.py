@@ -1,6 +1,7 @@
 """Writing a trained system, with its cohort and threshold, to one file."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from sessvar_cli.stages.runner import Runner
 from sessvar_cli.workspace import files
 
 
-def pack(experiment: Experiment, runner: Runner, path: Path) -> dict[str, object]:
+def pack(experiment: Experiment, runner: Runner, path: Path) -> dict[str, Any]:
     """Pack the row of the results table that is selected on dev, and return what the file says of it."""
     row = next(row for row in runner.read(experiment.evaluations, experiment.rows) if row["selected"])
     calibration = experiment.calibration(row["system"], row["norm"])

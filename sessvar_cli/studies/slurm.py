@@ -28,6 +28,7 @@ FINISHED = "sessvar: task finished"
 OPTIONS = {
     "partition": "partition",
     "account": "account",
+    "gres": "gres",
     "time": "time",
     "memory": "mem",
     "cores": "cpus-per-task",

@@ -105,9 +105,15 @@ def winners(results: Sequence[Row]) -> dict[str, Any]:
 def table(results: Sequence[Row], grid: Grid, extra: Mapping[str, str] = {}) -> Table:
     """`extra` maps further headings to keys of the rows."""
     cells = [
-        [row["system"], row["norm"] or "-", *(syntax.show(row["point"].get(key, "-")) for key in grid)]
-        + ["impossible" if "impossible" in row else figure(row["dev_eer"]), figure(row["eval_hter"])]
-        + [*(figure(row.get(key), 3) for key in extra.values()), "*" if row["selected"] else ""]
+        [
+            row["system"],
+            row["norm"] or "-",
+            *(syntax.show(row["point"].get(key, "-")) for key in grid),
+            "impossible" if "impossible" in row else figure(row["dev_eer"]),
+            figure(row["eval_hter"]),
+            *(figure(row.get(key), 3) for key in extra.values()),
+            "*" if row["selected"] else "",
+        ]
         for row in results
     ]
     fixed = [

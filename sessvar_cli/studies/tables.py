@@ -98,8 +98,11 @@ def metrics(rows: Sequence[Row], far: float, prior: float) -> Table:
 
 def conditions(column: str, rows: Sequence[Row]) -> Table:
     cells = [
-        [row["system"], row["norm"], row["group"], row["value"] or "(none)"]
-        + [
+        [
+            row["system"],
+            row["norm"],
+            row["group"],
+            row["value"] or "(none)",
             *(figure(row[rate]) for rate in ("hter", "far", "frr")),
             f"{row['genuine']:,}",
             f"{row['impostor']:,}",

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from sessvar_cli.frontend.crop import Eyes
 from sessvar_cli.models.gmm import GMM
 from sessvar_cli.scoring.calibration import Calibration
 from sessvar_cli.scoring.normalisation import Normaliser
-from sessvar_cli.stages import frontends
+from sessvar_cli.stages import frontends, networks
 from sessvar_cli.stages.background import sample_statistics
 from sessvar_cli.systems import factory
 from sessvar_cli.workspace import files
@@ -112,11 +113,21 @@ class _Member:
     """One of the fused systems, or the only one."""
 
     def __init__(self, spec: Mapping[str, Any], arrays: Arrays, norm: str, top: float) -> None:
-        self.front = frontends.of(Config.model_validate(spec["config"]), lambda: spec["dimensions"])
+        config, recipe = Config.model_validate(spec["config"]), factory.Recipe(**spec["recipe"])
+        self.front = frontends.of(config, recipe.kind, lambda: spec["dimensions"])
         trained = {name: _below(arrays, name) for name in {key.partition("/")[0] for key in arrays}}
         self.cohort = trained.pop("cohort", {})
-        self.system = factory.build(factory.Recipe(**spec["recipe"]), trained)
-        self.ubm = factory.from_arrays(GMM, trained["ubm"])
+        self.system = factory.build(recipe, trained)
+        self.encode: Callable[[list[Array]], Arrays]
+        if "network" in trained:
+            plan = networks.architecture(recipe.kind, self.front)
+            self.encode = partial(
+                networks.sample_embeddings, networks.load_network(plan, trained["network"]), plan
+            )
+        else:
+            self.encode = partial(
+                sample_statistics, factory.from_arrays(GMM, trained["ubm"]), regions=self.front.regions
+            )
         self.normaliser = Normaliser(norm, top, self.cohort.get("t_spread", np.empty((0, 2))))
 
     def enroll(self, loaded: Sequence[tuple[Any, Sample]]) -> tuple[Array, Array]:
@@ -140,7 +151,7 @@ class _Member:
                 vectors.append(self.front.extract(self.front.normalise(decoded, sample)))
             except ValueError as error:
                 raise UserError(f"Cannot use {sample.file}: {error}. Give another file.") from error
-        return sample_statistics(self.ubm, vectors, self.front.regions), np.zeros(len(vectors), np.int64)
+        return self.encode(vectors), np.zeros(len(vectors), np.int64)
 
 
 def _below(arrays: Arrays, group: str) -> Arrays:

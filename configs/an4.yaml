@@ -1,0 +1,2 @@
+extends: speech
+database: an4
