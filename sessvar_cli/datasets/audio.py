@@ -1,6 +1,7 @@
 """Decoding recordings."""
 
 import io
+import re
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from sessvar_cli.frontend.speech import RATE
 
 MIN_SECONDS, MAX_SECONDS = 0.1, 2 * 3600
 SILENCE = 1e-4  # a peak below this, which is three steps of a 16-bit sample
+# What libsndfile only logs: a WAV or an Ogg that ends early. Piped WAVs claim 2 GB or more, and are whole.
+CUT_SHORT = re.compile(r"data : 1?\d{1,9} \(should be|(lacks|without) an end-of-stream", re.IGNORECASE)
 BLOCK = 1 << 20  # samples of all channels at once
 
 
@@ -25,7 +28,7 @@ def decode(data: bytes) -> Array:
 
     try:
         with soundfile.SoundFile(io.BytesIO(data)) as file:
-            if file.frames == np.iinfo(np.int64).max:  # libsndfile's word for an Ogg stream without its end
+            if file.frames == np.iinfo(np.int64).max or CUT_SHORT.search(file.extra_info):
                 raise ValueError("it is cut short")
             if not MIN_SECONDS <= (seconds := file.frames / file.samplerate) <= MAX_SECONDS:
                 raise ValueError(

@@ -21,10 +21,10 @@ def people(protocol: Protocol) -> Iterator[str]:
                     f"{protocol.origins[own[person]]}: the person '{person}' is in {name} and in {other} "
                     f"({protocol.origins[members[person]]}). Keep each person in one of them."
                 )
-        cohort = _first_samples(_samples([*group.t_models, *group.z_probes]))
+        cohort = {template.subject: template for template in (*group.z_probes, *group.t_models)}
         for person in sorted(own.keys() & cohort.keys()):
             yield (
-                f"{protocol.origins[cohort[person]]}: the cohort of {name} holds its own person '{person}'. "
+                f"{cohort[person].origin}: the cohort of {name} holds its own person '{person}'. "
                 "Remove them from for_znorm and for_tnorm."
             )
         sets[name] = own

@@ -90,7 +90,7 @@ def _yaleb(db: Database) -> None:
 
 def _muct(db: Database) -> None:
     images, eyes = (
-        list(db.images(r"(?P<name>i(?P<id>\d{3})(?P<light>[q-z])(?P<camera>[a-e])-(?P<sex>[fm])[gn])")),
+        list(db.images(r"(?P<name>i(?P<id>\d{3})(?P<light>[q-z])(?P<camera>[a-e])-(?P<sex>[fm])\w)")),
         {},
     )
     if landmarks := next(

@@ -1,7 +1,6 @@
 """Decoding images."""
 
 import io
-import warnings
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -12,8 +11,6 @@ from sessvar_cli.frontend.crop import Eyes
 MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "PPM", "BMP", "TIFF", "GIF")
 
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # the lower limit above reports it
-
 
 def decode(data: bytes) -> Array:
     """The upright image, grey (H, W) or RGB (H, W, 3), on a scale of 0 to 255. ValueError says why not."""
@@ -22,7 +19,7 @@ def decode(data: bytes) -> Array:
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         ImageOps.exif_transpose(image, in_place=True)
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise ValueError(f"it has more than {MAX_PIXELS:,} pixels, the limit") from None
     except Image.UnidentifiedImageError:
         raise ValueError("it is not a JPEG, PNG, PGM, PPM, BMP, TIFF or GIF image") from None

@@ -45,6 +45,7 @@ class Template(NamedTuple):
     id: str
     samples: tuple[Sample, ...]
     extra: Mapping[str, str] = {}  # the other columns of its first row
+    origin: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,7 +176,9 @@ def _template(id: str, members: list[tuple[Entry, Sample]], problems: list[str])
             )
         seen[content] = entry.origin
     members.sort(key=lambda member: member[1].id)
-    return Template(first.subject, id, tuple(sample for _, sample in members), members[0][0].extra)
+    return Template(
+        first.subject, id, tuple(sample for _, sample in members), members[0][0].extra, first.origin
+    )
 
 
 def _pairs(lists: Lists, name: str, group: Group) -> Array:

@@ -1,6 +1,10 @@
 """The stages in pipeline order. Imports nothing heavy, so that --help is instant."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from sessvar_cli.workspace.artifact import Artifact
 
 
 class Stage(NamedTuple):
@@ -51,3 +55,8 @@ STAGES = {
 def position(stage: str) -> int:
     """Artifacts outside the pipeline, such as analyses, come last."""
     return list(STAGES).index(stage) if stage in STAGES else len(STAGES)
+
+
+def in_order(artifacts: Iterable["Artifact"]) -> list["Artifact"]:
+    """By stage, training samples first. Within a stage, an artifact stays after its inputs."""
+    return sorted(artifacts, key=lambda artifact: (position(artifact.stage), artifact.label == "test"))

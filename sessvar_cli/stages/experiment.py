@@ -16,7 +16,7 @@ from sessvar_cli.stages import dataset, frontends, pools
 from sessvar_cli.stages.analysing import Analyze
 from sessvar_cli.stages.backends import IvectorBackend
 from sessvar_cli.stages.background import ImportUbm, Stats, TrainUbm
-from sessvar_cli.stages.catalogue import STAGES, position
+from sessvar_cli.stages.catalogue import STAGES, in_order
 from sessvar_cli.stages.evaluating import Evaluate
 from sessvar_cli.stages.features import Extract, ImportFeatures, Preprocess
 from sessvar_cli.stages.frontends import FrontEnd, Imported
@@ -62,15 +62,13 @@ class Experiment:
 
     def artifacts(self) -> list[Artifact]:
         """All of them, in pipeline order."""
-        return sorted(with_ancestors(self.evaluations), key=lambda artifact: position(artifact.stage))
+        return in_order(with_ancestors(self.evaluations))
 
     def stage(self, name: str) -> list[Artifact]:
         """A stage's artifacts. Asking for `train-jfa` is enough to want JFA."""
         found = [artifact for artifact in self.artifacts() if artifact.stage == name]
         if not found and (system := STAGES[name].trains):
-            found = [
-                artifact for artifact in with_ancestors([self.evaluation(system)]) if artifact.stage == name
-            ]
+            found = [one for one in in_order(with_ancestors([self.evaluation(system)])) if one.stage == name]
         return found
 
     def rows(self) -> list[Row]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from sessvar_cli.errors import Problems, UserError
-from sessvar_cli.stages.catalogue import position
+from sessvar_cli.stages.catalogue import in_order
 from sessvar_cli.stages.status import describe
 from sessvar_cli.workspace.artifact import Artifact, needed, with_ancestors
 from sessvar_cli.workspace.building import Shard, build
@@ -92,7 +92,7 @@ class Runner:
         """Stop, naming the command to run first, unless these are ready."""
         for artifact in needed(artifacts):
             artifact.seal()  # its last two shards may have ended too close together to see each other
-        if missing := sorted(needed(artifacts), key=lambda artifact: position(artifact.stage)):
+        if missing := in_order(needed(artifacts)):
             first, last = missing[0].stage, missing[-1].stage
             lines = [f"{one} is {describe(one)}." for one in missing if one.stage == first]
             lines.append(f"Run first: {self.command(first)}")
@@ -122,7 +122,7 @@ class Runner:
 
 def check(targets: Sequence[Artifact]) -> list[Artifact]:
     """The targets and all before them, in pipeline order, once none of their recipes is impossible."""
-    plan = sorted(with_ancestors(targets), key=lambda artifact: position(artifact.stage))
+    plan = in_order(with_ancestors(targets))
     if problems := [problem for artifact in plan for problem in artifact.problems()]:
         raise Problems(problems)
     return plan
@@ -131,7 +131,7 @@ def check(targets: Sequence[Artifact]) -> list[Artifact]:
 def pending(plan: Sequence[Artifact], targets: Sequence[Artifact] = ()) -> list[Artifact]:
     """What is left to build, in order. Arrays that were dropped on purpose return only when something reads them."""
     wanted = [artifact for artifact in plan if not artifact.dropped or artifact in targets]
-    return sorted(needed(wanted), key=lambda artifact: position(artifact.stage))
+    return in_order(needed(wanted))
 
 
 def _refreshed(plan: Sequence[Artifact]) -> Sequence[Artifact]:

@@ -22,7 +22,9 @@ def artifacts(cases: Sequence[Case]) -> dict[Case, Analyze]:
     return {
         case: case.experiment.analysis(case.system)
         for case in cases
-        if case.experiment and resolve_system(case.experiment.config, case.system)[0] in SYSTEMS
+        if case.experiment
+        and case.evaluation
+        and resolve_system(case.experiment.config, case.system)[0] in SYSTEMS
     }
 
 

@@ -147,7 +147,12 @@ def remembered(config: Config) -> Iterator[tuple[Grid, list[Case]]]:
         except (UserError, ValueError, KeyError):
             continue
         evaluations = [case.evaluation for case in cases if case.evaluation]
-        if all(one.ready for one in evaluations) and (names := [one.name for one in evaluations]) not in seen:
+        varied = any(case.point for case in cases)
+        if (
+            varied
+            and all(one.ready for one in evaluations)
+            and (names := [one.name for one in evaluations]) not in seen
+        ):
             seen.append(names)
             yield record["grid"], cases
 
@@ -170,7 +175,7 @@ def _cases(base: Config, grid: Grid) -> Iterator[Case]:
                 check([evaluation := experiment.evaluation(system)])
                 yield Case(system, point, experiment, evaluation)
             except UserError as error:
-                yield Case(system, point, impossible=str(error))
+                yield Case(system, point, experiment, impossible=str(error))
 
 
 def _typed(case: Case, key: str) -> Any:

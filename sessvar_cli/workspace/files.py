@@ -1,5 +1,6 @@
 """The one reader and the one writer of sessvar's HDF5 files."""
 
+import io
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -54,7 +55,7 @@ def write(path: Path, arrays: Arrays, header: Header, replace: bool = True) -> N
     checksums = {name: digests.of_array(array) for name, array in arrays.items()}
     header = header | {"checksums": checksums, "digest": digests.of_value(checksums)}
     header |= {"sessvar": __version__, "created": datetime.now(UTC).isoformat(timespec="seconds")}
-    with publishing(path, replace) as temporary, _open(temporary, "w") as file:
+    with publishing(path, replace) as temporary, _Sink(temporary, "w+") as sink, _open(sink, "w") as file:
         file.attrs["format_version"] = FORMAT
         for name, value in header.items():
             file.attrs[name] = np.bytes_(json.dumps(value))
@@ -97,7 +98,31 @@ def encode(texts: Iterable[str]) -> Array:
     return np.array(encoded, h5py.string_dtype(length=max([1, *map(len, encoded)])))
 
 
-def _open(path: Path, mode: str) -> h5py.File:
+class _Sink(io.FileIO):
+    """Holds back a write error until it is closed: HDF5 can crash the process after a write has failed."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        size = len(left)
+        try:
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self.failure else super().truncate(size)
+
+    def __exit__(self, *exception: Any) -> None:
+        super().__exit__(*exception)
+        if self.failure:
+            raise OSError(self.failure.errno, self.failure.strerror, str(Path(str(self.name)).parent))
+
+
+def _open(path: Path | _Sink, mode: str) -> h5py.File:
     """No locks, which fail on many NFS mounts; the 1.10 layout, whose metadata has checksums."""
     return h5py.File(path, mode, locking=False, libver=("v110", "v110") if mode == "w" else None)
 

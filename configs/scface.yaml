@@ -1,0 +1,2 @@
+extends: paper
+database: scface

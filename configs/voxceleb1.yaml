@@ -1,0 +1,2 @@
+extends: speech
+database: voxceleb1

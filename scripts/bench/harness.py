@@ -1,0 +1,124 @@
+"""Real features and models to measure on, and ways to time things."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sessvar_cli.config.loading import load
+from sessvar_cli.models.gmm import GMM
+from sessvar_cli.models.statistics import Sessions
+from sessvar_cli.stages.experiment import Experiment
+from sessvar_cli.stages.pools import Selection, unstack
+from sessvar_cli.stages.runner import Runner
+from sessvar_cli.systems.factory import from_arrays, to_arrays
+from sessvar_cli.systems.mixture import STATISTICS, statistics
+from sessvar_cli.workspace.executors import Executor
+
+MEASURED = (
+    "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:]); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(code)"
+)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+    output: str
+
+
+@dataclass
+class Bench:
+    muct: Path
+    scratch: Path
+    executor: Executor
+    bob: Path | None = None
+    kaldi: Path | None = None
+    speech: Path | None = None
+
+    @property
+    def arguments(self):
+        return ["paper", "--data", self.muct, "--set", "database=muct", "--work", self.scratch / "muct"]
+
+    def experiment(self, until="evaluate", **keys):
+        config = load("paper", {"data": self.muct, "database": "muct", "work": self.scratch / "muct"} | keys)
+        Runner(self.executor).run((experiment := Experiment(config)).stage(until))
+        return experiment
+
+    @cached_property
+    def ubm(self):
+        return from_arrays(GMM, self.experiment("train-ubm").stage("train-ubm")[0].stored().read())
+
+    @cached_property
+    def features(self):
+        """Of 256 images that the UBM has not seen."""
+        test = self.experiment("extract").stage("extract")[1]
+        return [vectors for index in range(4) for vectors in unstack(test.stored(index).read())]
+
+    @cached_property
+    def training(self):
+        """The batches of training statistics, as the stages cut them."""
+        isv = self.experiment("stats").stage("train-isv")[0]
+        return [self._sessions(selection) for selection in isv.set.selections(isv.stats)]
+
+    def in_bob(self, task, threads=1, **arrays):
+        np.savez(self.scratch / "in.npz", **to_arrays(self.ubm) | arrays)
+        command = [
+            self.bob,
+            Path(__file__).with_name("bob_side.py"),
+            task,
+            self.scratch / "in.npz",
+            self.scratch / "out.npz",
+        ]
+        subprocess.run(
+            command,
+            check=True,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": str(threads), "PYTHONWARNINGS": "ignore"},
+        )
+        return dict(np.load(self.scratch / "out.npz"))
+
+    @staticmethod
+    def _sessions(selection: Selection):
+        return Sessions(statistics(selection.load(*STATISTICS)), selection.owner)
+
+
+def sessvar(*arguments):
+    """The real command's wall time and peak memory. A small go-between keeps this process's memory out of it."""
+    command = [sys.executable, "-Sc", MEASURED, sys.executable, "-m", "sessvar_cli", *map(str, arguments)]
+    start = time.perf_counter()
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise SystemExit(result.stderr)
+    output, _, peak = result.stdout.rstrip().rpartition("\n")
+    return Cost(time.perf_counter() - start, int(peak) * 1024 / 1e9, output)
+
+
+def fastest(function, repeats=3):
+    """The result, and the least time of several calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return result, min(times)
+
+
+def difference(actual, expected):
+    return np.linalg.norm(np.ravel(actual) - np.ravel(expected)) / np.linalg.norm(expected)
+
+
+def table(title, *header):
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+
+
+def row(*cells):
+    print(
+        f"| {' | '.join(f'{cell:.3g}' if isinstance(cell, float) else str(cell) for cell in cells)} |",
+        flush=True,
+    )

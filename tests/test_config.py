@@ -1,0 +1,90 @@
+import pytest
+from conftest import sessvar
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sessvar_cli.config import loading, syntax
+from sessvar_cli.config.schema import Config
+from sessvar_cli.errors import UserError
+
+
+def load(tmp_path, content):
+    (path := tmp_path / "c.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return loading.load(str(path))
+
+
+def test_paper_is_the_default_and_every_bundled_config_is_valid():
+    assert loading.load("paper") == Config(work=loading.load("paper").work)
+    assert all(loading.load(name).systems for name in loading.bundled())
+
+
+def test_paths_are_relative_to_the_file_that_gives_them(tmp_path):
+    (tmp_path / "base").mkdir()
+    (tmp_path / "base/parent.yaml").write_text("extends: paper\ndata: 007\nisv: {n_x: 5, passes: 2}")
+    config = load(tmp_path, "extends: base\\parent.yaml\nprotocol: lists\\a\nisv: {n_x: 6}")
+    assert (config.data, config.protocol) == (tmp_path / "base/007", tmp_path / "lists/a")
+    assert (config.isv.n_x, config.isv.passes) == (6, 2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_as_people_type_it(tmp_path, encoding):
+    text = "UBM:\r\n  variance_floor: 5e-3\r\n  vectors: 1e5\r\n\r\nisv.n_x: '7'\r\nsystems: GMM, isv\r\nnorm: None\r\ncropped: Yes\r\n"
+    config = load(tmp_path, text.encode(encoding))
+    assert (config.ubm.variance_floor, config.ubm.vectors, config.isv.n_x) == (0.005, 100_000, 7)
+    assert (config.systems, config.norm, config.cropped) == (("gmm", "isv"), "none", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("isv: {nx: 4}", "Did you mean 'isv.n_x'"),
+        ("n_dct: 4", "Did you mean 'features.n_dct'"),
+        ("isv: {n_x: 0}", "isv.n_x cannot be '0'"),
+        ("isv: {n_x: 2.5}", "isv.n_x cannot be"),
+        ("relevance: nan", "relevance cannot be"),
+        ("ubm: 512", "further keys"),
+        ("ubm: {components: 1e9}", "8192"),
+        ("features: {block_size: 4}", "n_dct is 44"),
+        ("systems: [ivs]", "Did you mean 'isv'"),
+        ("seed: 1\nseed: 2", "c.yaml:2: 'seed' is given twice"),
+        ("extends: c.yaml", "extends itself"),
+        ("extends: papr", "Did you mean 'paper'"),
+        ("a: &a [1]\nb: *a", "alias"),
+        ("a: " + "[" * 5000, "nested"),
+        ("#" * 70_000, "limit"),
+        ("isv:\n\tn_x: 4", "c.yaml:2: not valid YAML"),
+        ("- 1", "not a config"),
+        ("seed: !!python/object/apply:os.getpid []", "seed cannot be"),
+        ("variants: {a: {system: isv, norm: z}}", "cannot set 'norm'"),
+        ("slurm: {partition: 'a\\n#SBATCH b'}", "slurm.partition cannot be"),
+        (b"data: caf\xe9", "UTF-8"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_mistakes_are_named(tmp_path, text, message):
+    with pytest.raises(UserError) as error:
+        load(tmp_path, text)
+    assert message in str(error.value)
+
+
+@given(st.text("abn_x.:-[]{}, \n'\"01?!&", max_size=25))
+def test_any_override_is_accepted_or_explained(text):
+    try:
+        assert isinstance(
+            loading.load("paper", loading.assignments([f"isv={text}", f"{text}=1"][: 1 + len(text) % 2])),
+            Config,
+        )
+    except UserError as error:
+        assert str(error)
+
+
+def test_a_frozen_config_reads_back_the_same(tmp_path):
+    config = loading.load("faces", {"data": "null", "ubm.vectors": None, "slurm.time": "1:30:00"})
+    assert load(tmp_path, syntax.dump(config.model_dump(mode="json"))).keys(
+        *Config.model_fields
+    ) == config.keys(*Config.model_fields)
+
+
+def test_a_missing_data_folder_or_protocol_names_its_option(tmp_path):
+    assert "--data" in sessvar("run", "paper", fails=True).stderr
+    assert "--protocol" in sessvar("run", "paper", "--data", tmp_path, fails=True).stderr

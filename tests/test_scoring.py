@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from sessvar_cli.evaluation.rates import Scores
+from sessvar_cli.scoring import calibration
+from sessvar_cli.scoring.normalisation import Normaliser, spread
+
+
+def standardised(score, cohort):
+    return (score - np.mean(cohort)) / np.std(cohort, ddof=1)
+
+
+@pytest.mark.parametrize("method", ["z", "t", "zt", "s", "as"])
+def test_normalisation_trial_by_trial(rng, method):
+    raw, z, t, zt = (rng.normal(size=shape) for shape in ((3, 4), (3, 8), (6, 4), (6, 8)))
+    same = np.eye(6, 8, dtype=bool)
+    normaliser = Normaliser.fit(method, 0.5, zt, same)
+    actual = normaliser.apply(raw, normaliser.spread(z), t)
+    for (i, j), score in np.ndenumerate(raw):
+        cohort = [standardised(t[k, j], zt[k, ~same[k]]) for k in range(6)]
+        expected = {
+            "z": standardised(score, z[i]),
+            "t": standardised(score, t[:, j]),
+            "zt": standardised(standardised(score, z[i]), cohort),
+            "s": (standardised(score, z[i]) + standardised(score, t[:, j])) / 2,
+            "as": (standardised(score, np.sort(z[i])[4:]) + standardised(score, np.sort(t[:, j])[3:])) / 2,
+        }
+        assert actual[i, j] == pytest.approx(expected[method])
+
+
+def test_spread_leaves_out_nan_and_never_divides_by_zero():
+    rows = np.array([[1, np.nan, 3], [2, 2, 2], [np.nan, np.nan, 1]])
+    np.testing.assert_allclose(spread(rows), [[2, 2**0.5], [2, 1], [np.nan, np.nan]])
+
+
+def test_fusion_recovers_the_true_likelihood_ratio(rng):
+    genuine = np.arange(200_000) < 20_000
+    scores = rng.normal(size=(len(genuine), 2)) * [1, 10] + genuine[:, None] * [2, 10]
+    fitted = calibration.fit(scores, genuine)
+    assert [*fitted.weights, fitted.offset] == pytest.approx([2, 0.1, -2.5], rel=0.05)
+    weights = calibration.fit(scores, genuine, equal_weights=True).weights
+    assert weights[0] == pytest.approx(10 * weights[1], rel=0.02)
+
+
+def test_separable_scores_and_nan_give_finite_weights():
+    scores, genuine = np.array([[0.0], [1], [2], [np.nan], [10], [11]]), np.arange(6) > 3
+    llrs = calibration.fit(scores, genuine)(scores)
+    assert -10 < llrs[2] < 0 < llrs[4] < 10
+
+
+def test_cross_validation_exposes_a_fusion_that_only_fits_dev(rng):
+    model, probe = (axis.ravel() for axis in np.indices((30, 30)))
+    noise, genuine = rng.normal(size=(900, 25)), model == probe
+
+    def eer(scores):
+        return Scores.of(scores[genuine], scores[~genuine]).eer
+
+    assert (
+        eer(calibration.fit(noise, genuine)(noise))
+        < 0.35
+        < eer(calibration.cross_validate(noise, model, probe, False))
+    )

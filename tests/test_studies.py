@@ -1,0 +1,113 @@
+"""sweep, analyze, report, show, and the extras of evaluate."""
+
+import json
+from html.parser import HTMLParser
+
+import pytest
+import yaml
+from PIL import Image
+
+
+def test_a_sweep_shares_work_marks_the_impossible_and_chooses_on_dev(finished):
+    grid = ("--grid", "jfa.n_y=2,3,8", "--grid", "isv.n_x=2,4")
+    result = finished("sweep", *grid, "--json")
+    assert "train-ubm" not in result.stderr
+    rows = json.loads(result.stdout)
+    assert [(row["system"], *row["point"].values()) for row in rows] == [
+        ("isv", 2),
+        ("isv", 4),
+        ("jfa", 2),
+        ("jfa", 3),
+        ("jfa", 8),
+    ]
+    assert "at most 7" in rows[-1]["impossible"]
+    assert rows[1]["eval_hter"] == finished.rows("--system", "isv")[-1]["eval_hter"]
+    again = finished("sweep", *grid)
+    assert not again.stderr
+    best = {
+        s: min((r for r in rows[:-1] if r["system"] == s), key=lambda r: r["dev_eer"])["point"]
+        for s in ("isv", "jfa")
+    }
+    chosen = yaml.safe_load(again.stdout.partition("# Chosen on dev")[2])
+    assert chosen == {"isv": {"n_x": best["isv"]["isv.n_x"]}, "jfa": {"n_y": best["jfa"]["jfa.n_y"]}}
+
+
+@pytest.mark.parametrize(
+    "grid",
+    ["norm=none,z,zt", "features.block_size=2,5,6", "train.people=4,6,9", "face.tan_triggs=true,false,maybe"],
+)
+def test_any_key_can_be_swept(finished, grid):
+    rows = json.loads(finished("sweep", "--system", "isv", "--grid", grid, "--json").stdout)
+    assert len({row["threshold"] for row in rows}) == 3
+
+
+def test_a_misspelt_key_stops_a_sweep(study):
+    assert "Did you mean 'isv.n_x'" in study.error("sweep", "--grid", "isv.nx=1,2")
+
+
+def test_a_larger_subspace_keeps_less_variation(finished):
+    rows = json.loads(
+        finished("analyze", "--grid", "isv.n_x=2,8,24", "-o", finished.root / "f.pdf", "--json").stdout
+    )
+    within = [row["within_ratio"] for row in rows]
+    assert 1 > within[0] > within[1] > within[2] > 0
+    assert (finished.root / "f.pdf").read_bytes().startswith(b"%PDF")
+    assert "between ratio" in finished("analyze").stdout
+
+
+def test_conditions_add_up_and_systems_are_compared(reference):
+    arguments = ("--by", "Camera", "--compare", "isv", "mrh", "--metrics")
+    rows = {
+        (row["system"], row["norm"]): row
+        for row in json.loads(reference("evaluate", *arguments, "--json").stdout)
+    }
+    isv = rows["isv", "zt"]
+    assert sum(line["hter"] for line in isv["conditions"]) / 2 == pytest.approx(isv["eval_hter"])
+    assert isv["comparisons"][0]["difference"] == isv["eval_hter"] - rows["mrh", "zt"]["eval_hter"]
+    assert "unresolved" in reference("evaluate", *arguments).stdout
+    assert "Did you mean 'camera'" in reference.error("evaluate", "--by", "camra")
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_is_self_contained_and_names_stay_text(finished):
+    name = r"=<script>$\input{x}$_&"
+    for path in finished.protocol.glob("*/*.csv"):
+        path.write_text(path.read_text().replace(",a\n", f",{name}\n"))
+    finished("analyze", "--grid", "isv.n_x=2,4")
+    finished("report", "-o", finished.root / "r.html")
+    page, parts = Page(finished.root / "r.html"), finished.root / "r-parts"
+    assert "script" not in page.tags
+    assert all(link.startswith(("#", "data:")) for link in page.links)
+    assert all(text in page.text for text in (name, "Variation over isv.n_x", "Paired tests", "numpy"))
+    assert "Faces" not in page.text
+    assert page.tags.count("table") == len(list(parts.glob("*.csv"))) == len(list(parts.glob("*.tex")))
+    assert page.tags.count("img") == len(list(parts.glob("*.pdf"))) == len(list(parts.glob("*.png"))) == 6
+    assert f",'{name}," in next(parts.glob("*camera.csv")).read_text()
+    assert r"\$\textbackslash{}input\{x\}\$\_\&" in next(parts.glob("*camera.tex")).read_text()
+
+    finished(
+        "report", "-o", finished.root / "r.html", "--faces", relevance=2
+    )  # the sweep was not run with this
+    page = Page(finished.root / "r.html")
+    assert "Faces" in page.text
+    assert "over isv.n_x" not in page.text
+    assert page.tags.count("table") == len(list(parts.glob("*.csv")))
+
+
+def test_show(study):
+    study("show", "-o", study.root / "sheet.png", "--count", 4, "--match", "p08")
+    assert Image.open(study.root / "sheet.png").size == (488, 96)
+    assert "--match" in study.error("show", "--match", "nobody")
