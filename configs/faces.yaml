@@ -1,4 +1,24 @@
-extends: paper
-systems: [isv]
-isv: {n_x: auto}
-jfa: {n_x: auto, n_y: auto}
+# The recommended recipe for any --data and --protocol of faces: three small ISV systems, fused on dev.
+# docs/results.md gives what each ingredient is worth.
+systems: [fusion]
+fusion: {systems: [lighting, coarse, fine]}
+norm: s
+
+# A crop that takes in the forehead and the jaw.
+face: {eye_row: 28, eye_distance: 28, antialias: true, tan_triggs: false}
+ubm: {components: 512, vectors: 250000, iterations: 10}
+isv: {n_x: auto, iterations: 5}
+jfa: {n_x: auto, n_y: auto, learn_d: false}
+
+# Tan-Triggs wins under hard light and loses elsewhere, so dev decides how much it counts.
+variants:
+  lighting:
+    system: isv
+    face: {tan_triggs: true}
+    features: {block_size: 8, n_dct: 14, position: 8}
+  coarse:
+    system: isv
+    features: {block_size: 12, n_dct: 20, position: 3}
+  fine:
+    system: isv
+    features: {block_size: 5, n_dct: 9, position: 6}

@@ -38,8 +38,6 @@ def test_fusion_recovers_the_true_likelihood_ratio(rng):
     scores = rng.normal(size=(len(genuine), 2)) * [1, 10] + genuine[:, None] * [2, 10]
     fitted = calibration.fit(scores, genuine)
     assert [*fitted.weights, fitted.offset] == pytest.approx([2, 0.1, -2.5], rel=0.05)
-    weights = calibration.fit(scores, genuine, equal_weights=True).weights
-    assert weights[0] == pytest.approx(10 * weights[1], rel=0.02)
 
 
 def test_separable_scores_and_nan_give_finite_weights():
@@ -58,5 +56,5 @@ def test_cross_validation_exposes_a_fusion_that_only_fits_dev(rng):
     assert (
         eer(calibration.fit(noise, genuine)(noise))
         < 0.35
-        < eer(calibration.cross_validate(noise, model, probe, False))
+        < eer(calibration.cross_validate(noise, model, probe))
     )

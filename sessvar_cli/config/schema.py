@@ -132,7 +132,6 @@ class Cohort(Section):
 
 class Fusion(Section):
     systems: Names = ()
-    weights: Annotated[Literal["learned", "equal"], Lower] = "learned"
 
 
 class Evaluation(Section):
@@ -170,7 +169,6 @@ class Settings(Section):
     seed: Whole = 0
     face: Face = Face()
     features: Features = Features()
-    mirror: bool = False
     audio: Audio = Audio()
     train: Train = Train()
     ubm: Ubm = Ubm()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +30,7 @@ class Sample(NamedTuple):
 
     subject: str
     id: str
-    view: str  # "" for the file as it is; else how it is altered, as in "mirror"
+    view: str  # "" for the file as it is; else how it is altered, as in "degraded"
     file: str
     eyes: Eyes | None
 
@@ -92,27 +91,19 @@ class Protocol:
         templates = (one for group in self.groups.values() for role in ROLES for one in group.templates(role))
         return (sample for template in templates for sample in template.samples)
 
-    def with_view(self, view: str, roles: Sequence[str], keep: bool) -> "Protocol":
-        """With altered samples in some roles ("train" among them), beside the originals or in their place."""
+    def with_probe_view(self, view: str) -> "Protocol":
+        """With altered samples in the place of the probes' and Z-probes'."""
 
-        def altered(samples: Sequence[Sample]) -> list[Sample]:
-            return sorted([*(samples if keep else ()), *(sample._replace(view=view) for sample in samples)])
+        def altered(templates: Sequence[Template]) -> list[Template]:
+            return [
+                one._replace(samples=tuple(s._replace(view=view) for s in one.samples)) for one in templates
+            ]
 
-        def templates(group: Group, role: str) -> Sequence[Template]:
-            listed = group.templates(role)
-            return (
-                [one._replace(samples=tuple(altered(one.samples))) for one in listed]
-                if role in roles
-                else listed
-            )
-
-        train = (
-            {name: altered(samples) for name, samples in self.train.items()}
-            if "train" in roles
-            else self.train
-        )
-        groups = {name: _group(partial(templates, group), group.pairs) for name, group in self.groups.items()}
-        return replace(self, train=train, groups=groups)
+        groups = {
+            name: replace(g, probes=altered(g.probes), z_probes=altered(g.z_probes))
+            for name, g in self.groups.items()
+        }
+        return replace(self, groups=groups)
 
 
 def assemble(lists: Lists, sample_of: Callable[[Entry], Sample | None]) -> Protocol:
@@ -146,7 +137,7 @@ def assemble(lists: Lists, sample_of: Callable[[Entry], Sample | None]) -> Proto
     groups = {}
     for name in GROUPS:
         if name == "dev" or f"{name}/{MODELS}" in templates or f"{name}/{PROBES}" in templates:
-            group = _group(partial(listed, name), None)
+            group = Group(**{role: listed(name, role) for role in ROLES}, pairs=None)
             groups[name] = replace(group, pairs=_pairs(lists, name, group)) if name in lists.pairs else group
     train = {
         "" if name == TRAIN else name.removeprefix("train/"): [
@@ -156,11 +147,6 @@ def assemble(lists: Lists, sample_of: Callable[[Entry], Sample | None]) -> Proto
         if name.startswith("train/") and not name.endswith((T_MODELS, Z_PROBES))
     }
     return Protocol({"": []} | train, groups, origins)
-
-
-def _group(templates: Callable[[str], Sequence[Template]], pairs: Array | None) -> Group:
-    models, probes, t_models, z_probes = map(templates, ROLES)
-    return Group(models, probes, t_models, z_probes, pairs)
 
 
 def _template(id: str, members: list[tuple[Entry, Sample]], problems: list[str]) -> Template:

@@ -20,39 +20,35 @@ class Calibration:
         return (scores @ self.weights.astype(scores.dtype)) + scores.dtype.type(self.offset)
 
 
-def fit(scores: Array, genuine: Array, equal_weights: bool = False) -> Calibration:
+def fit(scores: Array, genuine: Array) -> Calibration:
     """Minimise Cllr over scores (N, systems). Trials with a NaN are left out.
 
-    Platt's softened labels keep the weights finite when the classes do not overlap. With `equal_weights`
-    the systems count alike once their impostor scores have one deviation, and only the sum is calibrated.
+    Softened labels, after Platt, keep the weights finite when the classes do not overlap.
     """
     usable = ~np.isnan(scores).any(1)
     positive, negative = (_thinned(scores[usable & (genuine == label)]) for label in (True, False))
-    centre, scale = negative.mean(0), negative.std(0) + 1e-30
-    mixing = np.ones((len(scale), 1)) if equal_weights else np.eye(len(scale))
-    inputs = ((np.concatenate([positive, negative]) - centre) / scale) @ mixing
+    centre, scale = negative.mean(0), np.where(np.ptp(negative, axis=0) > 0, negative.std(0), 1)
     sizes = np.array([len(positive), len(negative)])
-    doubt = 1 / (sizes.min() + 2)
+    doubt = 0.5 / (sizes.min() + 2)
+    inputs = (np.concatenate([positive, negative]) - centre) / scale
     solution = _logistic_regression(
-        inputs, np.repeat([1 - doubt / 2, doubt / 2], sizes), np.repeat(0.5 / sizes, sizes)
+        inputs, np.repeat([1 - doubt, doubt], sizes), np.repeat(0.5 / sizes, sizes)
     )
-    weights = mixing @ solution[1:] / scale
-    return Calibration(weights, np.asarray(solution[0] - centre @ weights))
+    return Calibration(solution[1:] / scale, np.asarray(solution[0] - centre / scale @ solution[1:]))
 
 
-def cross_validate(scores: Array, model_person: Array, probe_person: Array, equal_weights: bool) -> Array:
+def cross_validate(scores: Array, model_person: Array, probe_person: Array) -> Array:
     """Fuse each trial with weights fitted on no trial of its model's person.
 
-    Where the other people leave no trials of one class, the fold falls back on equal weights.
+    With so few people that a fold leaves only one class, the plain mean stands in: it has no weights to fit.
     """
     genuine, fused = model_person == probe_person, np.empty(len(scores), scores.dtype)
     for fold in range(FOLDS):
         held = model_person % FOLDS == fold
         others = ~held & (probe_person % FOLDS != fold) & ~np.isnan(scores).any(1)
-        if genuine[others].any() and not genuine[others].all():
-            fused[held] = fit(scores[others], genuine[others], equal_weights)(scores[held])
-        else:
-            fused[held] = fit(scores, genuine, equal_weights=True)(scores[held])
+        if genuine[others].all() or not genuine[others].any():
+            return scores.mean(1)
+        fused[held] = fit(scores[others], genuine[others])(scores[held])
     return fused
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from sessvar_cli.config.loading import resolve_system
 from sessvar_cli.config.schema import NETWORKS, Config, Degrade
 from sessvar_cli.datasets import bob
-from sessvar_cli.datasets.protocol import ROLES, Protocol
+from sessvar_cli.datasets.protocol import Protocol
 from sessvar_cli.errors import UserError
 from sessvar_cli.evaluation.summary import Row, select
 from sessvar_cli.stages import dataset, frontends, pools
@@ -39,8 +39,6 @@ def front_end(config: Config, protocol: Protocol, kind: str = "gmm") -> FrontEnd
             "No training file holds features. Give .npy or HDF5 files of finite values, a vector a row."
         )
 
-    if config.mirror and config.modality != "face":
-        raise UserError("Only faces can be mirrored. Set mirror=false.")
     if config.degrade != Degrade() and config.modality != "speech":
         raise UserError("Only speech can be degraded. Remove the 'degrade' keys.")
     return frontends.of(config, kind, imported_width)
@@ -54,7 +52,7 @@ class Experiment:
         self.config, self.data = config, data or dataset.checked(config)
         self._artifacts = {} if shared is None else shared
         self._raw: dict[str, Score] = {}
-        self._views: dict[object, tuple[Protocol, list[pools.Pool]]] = {}
+        self._views: dict[str | None, tuple[Protocol, list[pools.Pool]]] = {}
 
     @cached_property
     def evaluations(self) -> list[Evaluate]:
@@ -129,17 +127,15 @@ class Experiment:
     def _view(self, config: Config) -> tuple[Protocol, list[pools.Pool]]:
         """The protocol with the config's altered samples, and its pools, the UBM's first."""
         protocol, subset = self.data.protocol, config.ubm.subset
-        if (key := (config.mirror, subset)) not in self._views:
+        if subset not in self._views:
             if subset and not protocol.train.get(subset):
                 raise UserError(
                     f"The protocol has no list train/{subset}.csv. Add it, or set ubm.subset=null."
                 )
-            if config.mirror:
-                protocol = protocol.with_view("mirror", ["train", *ROLES], keep=True)
             if config.degrade != Degrade():
-                protocol = protocol.with_view("degraded", ["probes", "z_probes"], keep=False)
-            self._views[key] = protocol, pools.split(protocol, subset, self.data.contents)
-        return self._views[key]
+                protocol = protocol.with_probe_view("degraded")
+            self._views[subset] = protocol, pools.split(protocol, subset, self.data.contents)
+        return self._views[subset]
 
     def _features(self, pool: pools.Pool, front: FrontEnd) -> pools.PerSample:
         if isinstance(front, Imported):

@@ -24,7 +24,7 @@ class Preprocess(PerSample):
     dataset = "signals"
 
     def __init__(self, work: Path, pool: Pool, front: FrontEnd) -> None:
-        altered = ("mirror", "degrade") if any(sample.view for sample in pool.places) else ()
+        altered = ("degrade",) if any(sample.view for sample in pool.places) else ()
         super().__init__(work, pool, front.preprocess_keys() | front.config.keys("skip_unreadable", *altered))
         self.front = front
 

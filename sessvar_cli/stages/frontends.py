@@ -81,8 +81,7 @@ class Faces(FrontEnd):
 
     def normalise(self, decoded: Array, sample: Sample) -> Array:
         face = self.crop(decoded, sample)
-        face = tan_triggs(face) if self.config.face.tan_triggs else face
-        return (face[:, ::-1] if sample.view == "mirror" else face).astype(np.float32)
+        return (tan_triggs(face) if self.config.face.tan_triggs else face).astype(np.float32)
 
     def extract(self, signal: Array) -> Array:
         features = self.config.features

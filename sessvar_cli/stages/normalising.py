@@ -101,17 +101,17 @@ class Calibrate(Artifact):
     def __init__(
         self, config: Config, norm: str, members: Mapping[str, Score | Znorm], groups: Mapping[str, Group]
     ) -> None:
-        self.members, self.groups, self.equal = members, groups, config.fusion.weights == "equal"
+        self.members, self.groups = members, groups
         self.fuses = len(members) > 1
-        params = config.keys("fusion.weights") if self.fuses else {"calibrate": True}
+        params = {} if self.fuses else {"calibrate": True}
         label = f"{'fusion' if self.fuses else next(iter(members.values())).label}, {norm}"
         super().__init__(config.work, label, params, list(members.values()))
         if self.fuses:
-            self.settings = _of_members({name: member.settings for name, member in members.items()}) | params
+            self.settings = _of_members({name: member.settings for name, member in members.items()})
 
     def task(self, index: int) -> Task:
         loaders = {name: [loader(member, name) for member in self.members.values()] for name in self.groups}
-        return partial(_calibrate, self.groups, loaders, self.equal)
+        return partial(_calibrate, self.groups, loaders)
 
 
 def loader(artifact: Score | Znorm | Calibrate, group: str) -> Loader:
@@ -137,15 +137,15 @@ def _normalise(raw: RawScores, method: str, top: float) -> Arrays:
     return ids | {"scores": scores, "pairs": group.pairs}
 
 
-def _calibrate(groups: Mapping[str, Group], loaders: Mapping[str, Sequence[Loader]], equal: bool) -> Arrays:
+def _calibrate(groups: Mapping[str, Group], loaders: Mapping[str, Sequence[Loader]]) -> Arrays:
     scores = {name: np.column_stack([load() for load in members]) for name, members in loaders.items()}
     dev = groups["dev"].scored(scores["dev"][:, 0])
     dev.require_both_classes("dev")
-    fitted = calibration.fit(scores["dev"], dev.genuine, equal)
+    fitted = calibration.fit(scores["dev"], dev.genuine)
     arrays = to_arrays(fitted) | {name: fitted(values) for name, values in scores.items()}
     if len(fitted.weights) > 1:
         people = dev.model_person[dev.model], dev.probe_person[dev.probe]
-        arrays["dev_cross_validated"] = calibration.cross_validate(scores["dev"], *people, equal)
+        arrays["dev_cross_validated"] = calibration.cross_validate(scores["dev"], *people)
     return arrays
 
 

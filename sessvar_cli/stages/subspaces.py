@@ -190,9 +190,9 @@ class ImportJfa(ImportIsv):
 
 
 def _session_rank(wanted: int | str, people: TrainingSet) -> int:
-    """`auto` is an eighth of the within-person degrees of freedom, up to 160."""
-    files = len({sample.id for sample in people.samples})
-    return wanted if isinstance(wanted, int) else max(1, min(160, (files - len(people.people)) // 8))
+    """`auto` grows with the root of the within-person degrees of freedom, and stays below half of them."""
+    freedom = len(people.samples) - len(people.people)
+    return wanted if isinstance(wanted, int) else max(1, min(160, freedom // 2, int(3 * freedom**0.5)))
 
 
 def _sessions(selection: Selection) -> Sessions:
