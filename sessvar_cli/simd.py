@@ -66,20 +66,21 @@ def column_sums(_: Any, target: Any, i: Any, source: Any, j: Any, taps: Any, k: 
 
 
 @intrinsic
-def maximum(_: Any, values: Any, start: Any, words: Any) -> Any:
-    """max(values[start : start + words * WORD]), of float32 that hold no NaN"""
+def maximum(_: Any, values: Any, start: Any, words: Any, stride: Any) -> Any:
+    """The greatest of `words` runs of WORD float32 that begin `stride` runs apart and hold no NaN"""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = _pointer(context, builder, values, args[0], args[1], WORD)
         best = cgutils.alloca_once_value(builder, builder.load(first, align=4))
         with cgutils.for_range(builder, args[2]) as loop:
-            old, new = builder.load(best), builder.load(builder.gep(first, [loop.index]), align=4)
+            run = builder.gep(first, [builder.mul(loop.index, args[3])])
+            old, new = builder.load(best), builder.load(run, align=4)
             builder.store(builder.select(builder.fcmp_ordered(">", new, old), new, old), best)
         kind = ir.FunctionType(ir.FloatType(), [ir.VectorType(ir.FloatType(), WORD)])
         reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fmax.v{WORD}f32")
         return builder.call(reduce, [builder.load(best)], fastmath=["nnan"])
 
-    return types.float32(values, types.intp, types.intp), generate
+    return types.float32(values, types.intp, types.intp, types.intp), generate
 
 
 @intrinsic

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy import fft, ndimage
 
 from sessvar_cli.datasets import annotations, images
@@ -38,7 +39,7 @@ def test_matches_bob(shared):
 def test_crop_puts_the_eyes_in_place_and_zeros_outside():
     image = np.full((100, 100), 10, np.uint8)
     image[30, 20], image[40, 70] = 200, 100
-    face = crop(image, (20, 30, 70, 40))
+    face = crop(Image.fromarray(image), (20, 30, 70, 40))
     assert (face.shape, face[16, 15], face[16, 48], face[79, 0]) == (
         (80, 64),
         pytest.approx(200),
@@ -47,19 +48,31 @@ def test_crop_puts_the_eyes_in_place_and_zeros_outside():
     )
 
 
+@given(st.tuples(st.floats(0, 40), st.floats(0, 99), st.floats(41, 89), st.floats(0, 99)))
+def test_crop_against_scipy(eyes):
+    image = np.random.default_rng(0).integers(0, 256, (100, 90), np.uint8)
+    rows, columns = np.indices((80, 64))
+    right, left = complex(*eyes[:2]), complex(*eyes[2:])
+    source = right + (left - right) / 33 * (columns - 15 + 1j * (rows - 16))
+    expected = ndimage.map_coordinates(
+        image.astype(float), [source.imag, source.real], order=1, mode="grid-constant"
+    )
+    np.testing.assert_allclose(crop(Image.fromarray(image), eyes), expected, atol=1e-8)
+
+
 def test_antialiasing_averages_fine_detail_and_keeps_the_geometry():
     stripes, ramp = (
         np.tile([0, 200], (600, 300)).astype(np.uint8),
         np.tile(np.arange(600, dtype=np.float32), (600, 1)),
     )
-    eyes = (200, 150, 332, 150)
+    stripes, ramp, eyes = Image.fromarray(stripes), Image.fromarray(ramp), (200, 150, 332, 150)
     assert crop(stripes, eyes, antialias=True) == pytest.approx(100)
     assert crop(ramp, eyes, antialias=True) == pytest.approx(crop(ramp, eyes))
 
 
 def test_grey_is_the_rounded_weighted_sum(rng):
     image = rng.integers(0, 256, (80, 64, 3), np.uint8)
-    assert np.abs(resize(image) - image @ [0.299, 0.587, 0.114]).max() <= 0.5 + 1e-9
+    assert np.abs(resize(Image.fromarray(image)) - image @ [0.299, 0.587, 0.114]).max() <= 0.5 + 1e-9
 
 
 def test_tan_triggs_against_scipy(rng):

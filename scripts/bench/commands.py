@@ -84,16 +84,17 @@ def front_end(bench):
         sizes = list(
             enumerate(size for artifact in experiment.stage(stage) for size in artifact.sizes.values())
         )
-        floor = fastest(lambda s=sizes: list(bench.executor.map(write, s)), 2)[1]
+        floor = fastest(lambda s=sizes: list(bench.executor.map(write, s)), 1)[1]
+        for path in [*bench.scratch.glob("*.bytes"), *(bench.scratch / "muct" / stage).glob("*/*")]:
+            path.unlink()
         floor += (
             fastest(lambda: list(bench.executor.map(decode, paths)), 2)[1] if stage == "preprocess" else 0
         )
-        ours = min(sessvar(stage, *bench.arguments, "--force").seconds for _ in range(2))
+        ours = sessvar(stage, *bench.arguments).seconds
         row(f"`{stage}`", ours, floor, ours / floor)
         totals += ours, floor
     row("Both", *totals, totals[0] / totals[1])
-    for path in bench.scratch.glob("*.bytes"):
-        path.unlink()
+    row("Of each command, start-up with nothing to do", sessvar("extract", *bench.arguments).seconds, "", "")
 
 
 def shapes(bench):

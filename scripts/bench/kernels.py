@@ -117,7 +117,7 @@ def subspaces(bench):
         "Model",
         "sessvar",
         "Bob",
-        "Times ours",
+        "Times ours (if Bob scaled perfectly)",
         "Difference",
     )
     for n_x, n_y in ((40, 0), (160, 0), (40, 10), (320, 0)):
@@ -136,11 +136,17 @@ def subspaces(bench):
         if not bench.bob or n_x > 160:
             row(name, 1e3 * ours, "not run" if bench.bob else "skipped: not installed", "", "")
             continue
-        result, seconds = peers.bob(
-            bench, "train", **to_arrays(start) | to_arrays(batch.stats), owner=batch.owner
+        arrays = to_arrays(start) | to_arrays(batch.stats) | {"owner": batch.owner}
+        result, ideal = peers.bob(bench, "train", **arrays)
+        threaded = float(bench.in_bob("train", bench.executor.workers, **arrays)["seconds"])
+        theirs, ideal = min(float(result["seconds"]), threaded) / len(batch.owner), ideal / len(batch.owner)
+        row(
+            name,
+            1e3 * ours,
+            1e3 * theirs,
+            f"{theirs / ours:.0f} ({ideal / ours:.0f})",
+            _agreement(result["U"], train([batch], 1).U),
         )
-        theirs = seconds / len(batch.owner)
-        row(name, 1e3 * ours, 1e3 * theirs, theirs / ours, _agreement(result["U"], train([batch], 1).U, 5e-3))
 
 
 def scoring(bench):
@@ -169,8 +175,8 @@ def scoring(bench):
     row("Bob", 1e3 * theirs, f"{theirs / ours:,.0f}", _agreement(result["scores"], scores[:2, 4:12]))
 
 
-def _agreement(theirs, ours, tolerance=1e-3):
-    if not (apart := difference(theirs, ours)) < tolerance:
+def _agreement(theirs, ours):
+    if not (apart := difference(theirs, ours)) < 1e-3:
         raise SystemExit(f"The results differ by {apart:.1e}.")
     return f"{apart:.0e}"
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from sessvar_cli.arrays import Array
 from sessvar_cli.datasets import images
 from sessvar_cli.errors import require
 from sessvar_cli.frontend.crop import Eyes
@@ -26,13 +25,13 @@ def require_detector() -> None:
     require("face_recognition_models", "eyes")
 
 
-def find_eyes(image: Array) -> Eyes | None:
+def find_eyes(image: Image.Image) -> Eyes | None:
     """Of the clearest face at the coarsest scale that shows one, which favours the largest."""
     require_detector()
     import dlib
 
     detector, landmarks = _models()
-    grey, best = Image.fromarray(image.astype(np.uint8, copy=False)).convert("L"), None
+    grey, best = image.convert("L"), None
     for side in SEARCH_SIDES:
         scale = min(side / max(grey.size), 4)
         size = max(1, round(grey.width * scale)), max(1, round(grey.height * scale))
@@ -50,7 +49,7 @@ def find_eyes(image: Array) -> Eyes | None:
     points = [(point.x, point.y) for point in landmarks(np.asarray(grey), best[1]).parts()]
     (x1, y1), (x0, y0) = np.reshape(points[:4], (2, 2, 2)).mean(1).tolist()
     try:
-        images.check_eyes((x0, y0, x1, y1), image.shape)
+        images.check_eyes((x0, y0, x1, y1), image.size)
     except ValueError:
         return None
     return x0, y0, x1, y1

@@ -42,7 +42,7 @@ def table(lines: Iterable[str], is_header: Callable[[Sequence[str]], bool]) -> t
             header = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
             if is_header(header):
                 reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-                rows = ((number + reader.line_num, [_cleaned(cell) for cell in row]) for row in reader)
+                rows = ((number + reader.line_num, _cleaned(row)) for row in reader)
                 return header, (row for row in rows if any(row[1]))
     return None
 
@@ -99,6 +99,8 @@ def _as_text(cell: str) -> str:
     return f"'{cell}" if cell[:1] in "=+-@'\t\r" and FORMULA.match(cell) else cell
 
 
-def _cleaned(cell: str) -> str:
-    cell = cell.strip()
-    return cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
+def _cleaned(row: list[str]) -> list[str]:
+    cells = list(map(str.strip, row))
+    return (
+        [c[1:] if c[:1] == "'" and FORMULA.match(c) else c for c in cells] if "'" in "".join(row) else cells
+    )

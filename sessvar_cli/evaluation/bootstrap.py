@@ -5,7 +5,7 @@ draw of its person, and an impostor trial once for each pair of draws of its two
 """
 
 import numpy as np
-from scipy import sparse, special
+import scipy  # its modules load on first use
 
 from sessvar_cli.arrays import Array
 from sessvar_cli.evaluation.trials import Trials
@@ -39,7 +39,7 @@ def interval(values: Array, people: int) -> tuple[float, float] | None:
     values = values[~np.isnan(values)]
     if people < 2 or not len(values):
         return None
-    tail = special.ndtr(np.sqrt(people / (people - 1)) * special.stdtrit(people - 1, 0.025))
+    tail = scipy.special.ndtr(np.sqrt(people / (people - 1)) * scipy.special.stdtrit(people - 1, 0.025))
     low, high = np.quantile(values, [tail, 1 - tail])
     return float(low), float(high)
 
@@ -49,7 +49,9 @@ def p_value(differences: Array, people: int) -> float:
     differences = differences[~np.isnan(differences)]
     rarer = min((differences <= 0).sum(), (differences >= 0).sum())
     tail = min(0.5, (rarer + 1) / (len(differences) + 1))
-    return float(2 * special.stdtr(people - 1, special.ndtri(tail) * np.sqrt((people - 1) / people)))
+    return float(
+        2 * scipy.special.stdtr(people - 1, scipy.special.ndtri(tail) * np.sqrt((people - 1) / people))
+    )
 
 
 def _rates(
@@ -59,13 +61,13 @@ def _rates(
     people, bins = trials.people, len(thresholds) + 1
     claimants, claimant_number = np.unique(trials.model_person, return_inverse=True)
     genuine = np.zeros((bins, people))
-    impostor = sparse.csr_array((bins * len(claimants), people), dtype=np.float32)
+    impostor = scipy.sparse.csr_array((bins * len(claimants), people), dtype=np.float32)
     for part, claimed, true in trials.chunks():
         passed, scored = thresholds.searchsorted(trials.score[part], "right"), ~np.isnan(trials.score[part])
         same, other = scored & (claimed == true), scored & (claimed != true)
         np.add.at(genuine, (passed[same], true[same]), 1)
         cells = passed[other] * len(claimants) + claimant_number[trials.model[part][other]], true[other]
-        impostor += sparse.csr_array((np.ones(len(cells[1]), np.float32), cells), shape=impostor.shape)
+        impostor += scipy.sparse.csr_array((np.ones(len(cells[1]), np.float32), cells), shape=impostor.shape)
 
     step, counts = max(1, BLOCK // max(impostor.shape)), []
     for start in range(0, resamples, step):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy  # its modules load on first use
 
 from sessvar_cli.arrays import Array
 
@@ -79,13 +80,13 @@ class Scores:
 
     def min_cllr(self) -> float:
         """Cllr after the best monotonic calibration, which pools adjacent violators."""
-        from scipy.optimize import isotonic_regression
-
         levels = self.corners[:-1]
         edges = np.append(np.column_stack([levels, np.nextafter(levels, np.inf)]), np.inf)
         genuine, impostor = np.diff(self.frr(edges), prepend=0), -np.diff(self.far(edges), prepend=1)
         genuine, impostor = (share[genuine + impostor > 0] for share in (genuine, impostor))
-        posterior = isotonic_regression(genuine / (genuine + impostor), weights=genuine + impostor).x
+        posterior = scipy.optimize.isotonic_regression(
+            genuine / (genuine + impostor), weights=genuine + impostor
+        ).x
         bits = genuine @ np.log2(np.where(genuine > 0, posterior, 1))
         bits += impostor @ np.log2(np.where(impostor > 0, 1 - posterior, 1))
         return abs(float(bits)) / 2

@@ -52,7 +52,7 @@ class FactorModel:
                 client = identity if residual is None else identity + residual
             if self.session.rank:
                 x = self.session.posterior(stats if client is None else stats.minus(client, owner))
-                people = stats.minus(self.session.offsets(x.mean)).pooled(owner)
+                people = self.session.removed(sessions, x.mean)
             residual = self.residual_offset(people.minus(identity) if self.identity.rank else people)
             client = identity + residual if self.identity.rank else residual
         if client is None:

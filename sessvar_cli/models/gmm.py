@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.models.posteriors import CUT, weighted_sums
+from sessvar_cli.models.posteriors import CUT, aligned_zeros, weighted_sums
 from sessvar_cli.simd import WORD
 
 
@@ -32,15 +32,20 @@ class GMM:
 
     @cached_property
     def natural(self) -> Array:
-        """(1 + 2M, C'): log(weight x density) = [1, o, o^2] @ natural, padded with impossible components."""
+        """log(weight x density) = [1, o, o^2] @ natural, in panels (1 + 2M, WORD) of components.
+
+        The last panel is filled up with impossible components.
+        """
         (components, dims), means = self.means.shape, self.means - self.centre
         log_norm = np.log(2 * np.pi * self.variances) + means**2 / self.variances
-        natural = np.zeros((1 + 2 * dims, -(-components // WORD) * WORD), np.float32)
-        natural[0] = -1e30
-        natural[:, :components] = np.column_stack(
+        rows = np.zeros((components + -components % WORD, 1 + 2 * dims))
+        rows[:components] = np.column_stack(
             [np.log(self.weights) - log_norm.sum(1) / 2, means / self.variances, -0.5 / self.variances]
-        ).T
-        return natural
+        )
+        rows[components:, 0] = -1e30
+        panels = aligned_zeros(rows.size).reshape(-1, 1 + 2 * dims, WORD)
+        panels[:] = rows.reshape(len(panels), WORD, -1).mT
+        return panels
 
     def moments(self, vectors: Array, order: int, regions: Array | None = None, cut: float = CUT) -> Moments:
         """Sums of powers up to `order` (-1 for none) of vectors (T, M). A cut of 0 assigns as k-means does."""
@@ -52,7 +57,7 @@ class GMM:
         elif len(regions) != len(vectors):
             raise ValueError(f"{len(regions)} regions do not match {len(vectors)} vectors")
         regions = regions.astype(np.uint8)
-        counts = np.zeros((int(regions.max(initial=0)) + 1, self.natural.shape[1]))
+        counts = np.zeros((int(regions.max(initial=0)) + 1, len(self.natural) * WORD))
         vectors, width = np.ascontiguousarray(vectors, np.float32), max(0, 1 + order * dims)
         sums, total = weighted_sums(vectors, self.centre, self.natural, min(cut, CUT), width, regions, counts)
         return Moments(sums[:components], counts[:, :components], total)

@@ -12,13 +12,13 @@ from sessvar_cli.compiled import kernel
 from sessvar_cli.simd import LANES, WORD, add_scaled, count_bits, lowest_bit, mask_above, maximum
 
 CUT = 13.0  # a component this many nats below the best has a posterior under 2.3e-6
-TILE = 192  # vectors per product: the result stays in the level 2 cache
-FLUSH = 24 * TILE  # vectors that are summed in float32 before they join the float64 sums
+TILE = 128  # vectors per product, against WORD components: all three matrices stay in the nearest cache
+FLUSH = 32 * TILE  # vectors that are summed in float32 before they join the float64 sums
 UNROLL = 4
 
 
 @kernel
-def _aligned_zeros(size: int) -> Array:
+def aligned_zeros(size: int) -> Array:
     """Float32 zeros that start on a cache line, so that no vector store straddles two."""
     spare = np.zeros(size + LANES, np.float32)
     skip = (LANES - np.int64(spare.ctypes.data) // 4 % LANES) % LANES
@@ -39,11 +39,11 @@ def _expand(vectors: Array, centre: Array, powers: Array) -> None:
 
 
 @kernel
-def _select(logs: Array, t: int, floor: float, chosen: Array) -> int:
-    """List the columns of logs[t] that reach the floor, and return how many there are."""
-    found = 0
-    for start in range(0, logs.shape[1], WORD):
-        mask = mask_above(logs, t * logs.shape[1] + start, floor)
+def _select(logs: Array, t: int, floor: float, chosen: Array, found: int) -> int:
+    """Append to chosen[:found] the flat index of each of vector t's logs that reaches the floor."""
+    for panel in range(len(logs)):
+        start = (panel * TILE + t) * WORD
+        mask = mask_above(logs, start, floor)
         slot, found = found, found + count_bits(mask)
         while True:  # writing a few entries too many is cheaper than a mispredicted branch for each
             for k in range(UNROLL):
@@ -73,32 +73,39 @@ def weighted_sums(
 ) -> tuple[Array, float]:
     """Posterior-weighted sums of the first `width` of [1, o, o^2], and the total log-likelihood.
 
-    vectors (T, M); centre (M,); natural (1 + 2M, C'), C' being a multiple of WORD. The sums are (C', width).
-    Posteriors are also added to counts (G, C') in row regions[t], unless regions is empty.
+    vectors (T, M); centre (M,); natural (panels, 1 + 2M, WORD). The sums are (C', width), C' = panels x WORD.
+    Posteriors are also added to counts (G, C') in row regions[t], or in row 0 if regions is empty.
     """
-    terms, components = natural.shape
+    panels, terms, _ = natural.shape
+    components = panels * WORD
     stride = -(-width // LANES) * LANES
     spare = np.zeros(TILE * terms + LANES, np.float32)  # add_scaled reads past the end of the last row
     powers = spare[: TILE * terms].reshape(TILE, terms)
-    logs = _aligned_zeros(TILE * components).reshape(TILE, components)
-    recent = _aligned_zeros(components * stride).reshape(components, stride)
+    flat_logs = aligned_zeros(TILE * components)
+    logs = flat_logs.reshape(panels, TILE, WORD)
+    recent = aligned_zeros(components * stride).reshape(components, stride)
     sums = np.zeros((components, width))
     chosen = np.empty(TILE * components + UNROLL, np.uint32)
     weights = np.empty(TILE * components, np.float32)
-    ends = np.zeros(TILE + 1, np.int64)
+    ends, bests = np.zeros(TILE + 1, np.int64), np.empty(TILE, np.float32)
     log_likelihood = 0.0
 
     for first in range(0, len(vectors), TILE):
         size = min(TILE, len(vectors) - first)
         _expand(vectors[first : first + size], centre, powers)
-        np.dot(powers[:size], natural, logs[:size])
+        for panel in range(panels):
+            np.dot(powers[:size], natural[panel], logs[panel, :size])
 
         for t in range(size):
-            best = maximum(logs, t * components, components // WORD)
+            best = maximum(logs, t * WORD, panels, TILE)
             log_likelihood += best
-            ends[t + 1] = ends[t] + _select(logs, t, best - cut, chosen[ends[t] :])
+            ends[t + 1] = _select(logs, t, best - cut, chosen, ends[t])
+            bests[t] = best
+        for t in range(size):
             for i in range(np.uint64(ends[t]), np.uint64(ends[t + 1])):
-                weights[i] = logs[t, chosen[i]] - best
+                weights[i] = flat_logs[chosen[i]] - bests[t]
+        for i in range(ends[size]):
+            chosen[i] = chosen[i] // np.uint32(TILE * WORD) * np.uint32(WORD) + chosen[i] % np.uint32(WORD)
         _exponentiate(weights[: ends[size]])
 
         for t in range(size):
@@ -107,14 +114,14 @@ def weighted_sums(
             for i in entries:
                 total += weights[i]
             log_likelihood += np.log(total)
-            scale = np.float32(1) / total
-            for lane in range(0, stride, LANES):
-                for i in entries:
-                    add_scaled(recent, chosen[i] * stride + lane, spare, t * terms + lane, weights[i] * scale)
-            if len(regions):
-                region = counts[regions[first + t]]
-                for i in entries:
-                    region[chosen[i]] += weights[i] * scale
+            if not width:
+                continue
+            region, scale = counts[regions[first + t] if len(regions) else 0], np.float32(1) / total
+            for i in entries:
+                posterior = weights[i] * scale
+                region[chosen[i]] += posterior
+                for lane in range(0, stride, LANES):
+                    add_scaled(recent, chosen[i] * stride + lane, spare, t * terms + lane, posterior)
 
         if (first + size) % FLUSH == 0 or first + size == len(vectors):
             for c in range(components):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -38,6 +39,11 @@ class Sessions:
     @cached_property
     def people(self) -> Statistics:
         return self.stats.pooled(self.owner)
+
+    @property
+    def rows(self) -> list[slice]:
+        """Of each person."""
+        return [slice(*pair) for pair in pairwise(self.owner.searchsorted(np.arange(self.owner[-1] + 2)))]
 
 
 def pool(values: Array, owner: Array) -> Array:

@@ -12,10 +12,10 @@ import numpy as np
 from sessvar_cli.arrays import Array
 from sessvar_cli.models import symmetric
 from sessvar_cli.models.corpus import Map
-from sessvar_cli.models.statistics import Statistics
+from sessvar_cli.models.statistics import Sessions, Statistics
 
 RIDGE = 2e-7  # of a matrix's trace: the rounding of its float32 sums must not leave it indefinite
-SOLVE_CHUNK = 32  # components per task of an update
+SOLVE_CHUNK = 64  # components per task of an update
 
 
 class Posterior(NamedTuple):
@@ -77,11 +77,10 @@ class Subspace:
     def _posterior(self, counts: Array, first: Array) -> tuple[Array, Array, Array, Array]:
         projected = first.reshape(len(first), -1) @ self._scaled.reshape(-1, self.rank)
         mean, matrices, sound = np.empty_like(projected), counts @ self._gram, np.empty(len(first), bool)
+        matrices[:, symmetric.diagonal(self.rank)] += 1
         with np.errstate(all="ignore"):  # an unsound row may overflow
             for rows in symmetric.chunks(matrices):
-                precision = symmetric.unpack(matrices[rows])
-                np.einsum("sii->si", precision)[:] += 1
-                covariance, sound[rows] = symmetric.invert(precision)
+                covariance, sound[rows] = symmetric.invert(symmetric.unpack(matrices[rows]))
                 mean[rows] = (covariance @ projected[rows, :, None])[..., 0]
                 matrices[rows] = symmetric.pack(covariance)
             symmetric.add_outer(matrices, mean)
@@ -90,6 +89,16 @@ class Subspace:
     def offsets(self, latent: Array) -> Array:
         """U x, (S, R) to (S, C, M)"""
         return (latent @ self.basis.reshape(-1, self.rank).T).reshape(len(latent), *self.variances.shape)
+
+    def removed(self, sessions: Sessions, latent: Array) -> Statistics:
+        """Each person's f - sum of N U x over their sessions, as in eq. 30 and 31. N x is summed before U applies."""
+        counts, people = sessions.stats.counts, sessions.people
+        weighted = np.empty((len(people.counts), len(self.basis), self.rank), np.float32)
+        for person, rows in enumerate(sessions.rows):
+            np.dot(counts[rows].T, latent[rows], weighted[person])
+        return Statistics(
+            people.counts, people.first - (weighted.swapaxes(0, 1) @ self.basis.mT).swapaxes(0, 1)
+        )
 
     def explain(self, stats: Statistics) -> Array:
         """U E[x]: the part of each row's offset that lies in this subspace, (S, C, M)."""
@@ -116,15 +125,21 @@ class Subspace:
 
 
 def _solve(sides: tuple[Array, Array]) -> Array:
-    """U_c = right inv(left), by a stable solver: a component that few samples use is close to singular.
+    """U_c = right inv(left). A component that few samples use is close to singular, and takes the stable route.
 
     One that no sample uses gets zeros.
     """
     packed, right = sides
-    basis = np.empty(right.shape, np.float32)
-    for part in symmetric.chunks(packed):
-        left = symmetric.unpack(packed[part])
-        diagonal = np.einsum("cii->ci", left)
-        diagonal += RIDGE * diagonal.sum(1, keepdims=True) + 1e-30
-        basis[part] = np.linalg.solve(left, right[part].mT).mT
+    diagonal = symmetric.diagonal(right.shape[2])
+    ridge = RIDGE * packed[:, diagonal].sum(1, keepdims=True) + 1e-30
+    left, basis, sound = packed.astype(np.float32), right.astype(np.float32), np.empty(len(right), bool)
+    left[:, diagonal] += ridge
+    with np.errstate(all="ignore"):  # an unsound inverse may overflow
+        for part in symmetric.chunks(left):
+            inverse, sound[part] = symmetric.invert(symmetric.unpack(left[part]))
+            basis[part] = basis[part] @ inverse
+    if not sound.all():
+        basis[~sound] = np.linalg.solve(
+            symmetric.unpack(left[~sound]).astype(np.float64), right[~sound].mT
+        ).mT
     return basis

@@ -55,6 +55,11 @@ def add_outer(packed: Array, vectors: Array) -> None:
                 into[j] += factor * vector[j]
 
 
+def diagonal(order: int) -> Array:
+    """Where a packed matrix has its diagonal."""
+    return np.arange(1, order + 1).cumsum() - 1
+
+
 def chunks(packed: Array) -> list[slice]:
     """Slices of a packed stack that fit the cache once unpacked."""
     step = max(1, CHUNK_BYTES // max(1, 2 * packed.shape[1] * packed.itemsize))

@@ -103,7 +103,7 @@ def _given_y(identity: Subspace, then: Callable[[Sessions], Result], sessions: S
 
 
 def _without_x(session: Subspace, sessions: Sessions) -> Statistics:
-    return sessions.stats.minus(session.explain(sessions.stats)).pooled(sessions.owner)
+    return session.removed(sessions, session.posterior(sessions.stats).mean)
 
 
 def _update_d(model: FactorModel, residuals: list[Statistics], history: list[float]) -> FactorModel:

@@ -13,6 +13,7 @@ from sessvar_cli.datasets.lists import Entry, Lists
 from sessvar_cli.datasets.locating import SUFFIXES, Locator, require_folder
 from sessvar_cli.datasets.protocol import Protocol, Sample, assemble
 from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.frontend.crop import grey
 from sessvar_cli.workspace import digests
 
 SOURCES = "sources.json"
@@ -139,6 +140,6 @@ def _blank(sample: Sample) -> bool:
     """Whether a file is of one colour, or empty."""
     data = Path(sample.file).read_bytes()
     try:
-        return not np.ptp(images.decode(data), axis=(0, 1)).any()
+        return not np.ptp(grey(images.decode(data)))
     except ValueError:
         return not data

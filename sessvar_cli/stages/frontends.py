@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from PIL.Image import Image
 
 from sessvar_cli.arrays import Array
 from sessvar_cli.config.schema import NETWORKS, Config
@@ -34,10 +35,10 @@ class FrontEnd(ABC):
         return self.normalise(self.decode(data), sample)
 
     @abstractmethod
-    def decode(self, data: bytes) -> Array: ...
+    def decode(self, data: bytes) -> Any: ...
 
     @abstractmethod
-    def normalise(self, decoded: Array, sample: Sample) -> Array: ...
+    def normalise(self, decoded: Any, sample: Sample) -> Array: ...
 
     @abstractmethod
     def extract(self, signal: Array) -> Array:
@@ -66,20 +67,20 @@ class Faces(FrontEnd):
     def extract_keys(self) -> dict[str, Any]:
         return self.config.keys("features")
 
-    def decode(self, data: bytes) -> Array:
+    def decode(self, data: bytes) -> Image:
         return images.decode(data)
 
-    def crop(self, image: Array, sample: Sample) -> Array:
+    def crop(self, image: Image, sample: Sample) -> Array:
         face = self.config.face
         frame = crop.Frame(face.height, face.width, face.eye_row, face.eye_distance)
         if self.config.cropped:
             return crop.resize(image, frame)
         if sample.eyes is None:
             raise ValueError("it has no eye positions")
-        images.check_eyes(sample.eyes, image.shape)
+        images.check_eyes(sample.eyes, image.size)
         return crop.crop(image, sample.eyes, frame, face.antialias)
 
-    def normalise(self, decoded: Array, sample: Sample) -> Array:
+    def normalise(self, decoded: Image, sample: Sample) -> Array:
         face = self.crop(decoded, sample)
         return (tan_triggs(face) if self.config.face.tan_triggs else face).astype(np.float32)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.config.schema import Config
-from sessvar_cli.datasets import detector, images, splitting
+from sessvar_cli.datasets import detector, splitting
 from sessvar_cli.datasets.locating import SUFFIXES
 from sessvar_cli.datasets.protocol import Sample
 from sessvar_cli.errors import UserError
@@ -100,8 +100,6 @@ class Verifier:
             decoded = front.decode(Path(path).read_bytes())
             if front.config.needs_eyes and not (eyes := eyes or detector.find_eyes(decoded)):
                 raise ValueError("no face was found in it")
-            if eyes and front.config.needs_eyes:
-                images.check_eyes(eyes, decoded.shape)
         except ValueError as error:
             raise UserError(
                 f"Cannot use {path}: {error}. Give another file, or its eye positions."
