@@ -12,8 +12,8 @@ from sessvar_cli.compiled import kernel
 from sessvar_cli.simd import LANES, WORD, add_scaled, count_bits, lowest_bit, mask_above, maximum
 
 CUT = 13.0  # a component this many nats below the best has a posterior under 2.3e-6
-TILE = 128  # vectors per product, against WORD components: all three matrices stay in the nearest cache
-FLUSH = 32 * TILE  # vectors that are summed in float32 before they join the float64 sums
+TILE = 112  # vectors per product, against WORD components: all three matrices stay in the nearest cache
+FLUSH = 36 * TILE  # vectors that are summed in float32 before they join the float64 sums
 UNROLL = 4
 
 

@@ -23,6 +23,7 @@ class Evaluate(Artifact):
     """One file for each normalisation: none, and the configured one."""
 
     stage = "evaluate"
+    serial = True
 
     def __init__(
         self,

@@ -22,6 +22,7 @@ class Artifact:
 
     stage: ClassVar[str]
     version: ClassVar[int] = 1  # raised whenever the stage's output changes
+    serial: ClassVar[bool] = False  # whether its parts take too much memory to be made side by side
     parts: Sequence[str] = ("model",)  # the files, without ".h5"
 
     def __init__(

@@ -87,7 +87,7 @@ def _adopt(artifact: Artifact, missing: list[int]) -> list[int]:
 def _make_all(artifact: Artifact, indices: Sequence[int], executor: Executor) -> None:
     """Bad samples do not stop the other parts, so that one message can name them all."""
     jobs = (partial(_make, artifact.path(i), artifact.header(i), artifact.task(i)) for i in indices)
-    outcomes = _progress(executor.map(_attempt, jobs), artifact, len(indices), "shard")
+    outcomes = _progress((map if artifact.serial else executor.map)(_attempt, jobs), artifact, len(indices), "shard")
     if failures := [outcome for outcome in outcomes if outcome]:
         raise Problems([line for failure in failures for line in failure.problems], failures[0].cure)
 
