@@ -1,2 +1,3 @@
-extends: paper
+# MOBIO still images, female trials. It shares all training with mobio-male in one work folder.
+extends: mobio-male
 database: mobio-female

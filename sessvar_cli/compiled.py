@@ -19,9 +19,7 @@ def _cache_folder() -> str:
     The name also covers the SIMD helpers: they are inlined into kernels, and numba watches only a kernel's
     own file for changes.
     """
-    root = (
-        numba.config.CACHE_DIR or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "sessvar").expanduser()
-    )
+    root = numba.config.CACHE_DIR or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "sessvar").expanduser()
     flavour = hashlib.sha256(llvmlite.binding.get_host_cpu_features().flatten().encode())
     flavour.update(files("sessvar_cli").joinpath("simd.py").read_bytes())
     return str(Path(root, f"{llvmlite.binding.get_host_cpu_name()}-{flavour.hexdigest()[:8]}"))

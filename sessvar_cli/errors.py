@@ -33,6 +33,4 @@ def suggest(word: str, valid: Iterable[str]) -> str:
 def require(module: str, extra: str) -> None:
     """Stop, saying what to install, unless an optional dependency is present."""
     if find_spec(module) is None:
-        raise UserError(
-            f"This needs the '{extra}' extra. In your sessvar checkout, run: pip install '.[{extra}]'"
-        )
+        raise UserError(f"This needs the '{extra}' extra. In your sessvar checkout, run: pip install '.[{extra}]'")

@@ -56,9 +56,7 @@ def column_sums(_: Any, target: Any, i: Any, source: Any, j: Any, taps: Any, k: 
             offset = builder.mul(loop.index, width)
             left = _pointer(context, builder, source, args[2], builder.add(args[3], offset), LANES)
             right = _pointer(context, builder, taps, args[4], builder.add(args[5], offset), LANES)
-            product = builder.fmul(
-                builder.load(left, align=4), builder.load(right, align=4), flags=["contract"]
-            )
+            product = builder.fmul(builder.load(left, align=4), builder.load(right, align=4), flags=["contract"])
             builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         builder.store(builder.fmul(builder.load(total), scale), into, align=4)
 

@@ -71,9 +71,7 @@ class Study:
 
     def __call__(self, command, *arguments, fails=False, **keys):
         """Keyword arguments become --set, with __ for a dot."""
-        sets = [
-            word for key, value in keys.items() for word in ("--set", f"{key.replace('__', '.')}={value}")
-        ]
+        sets = [word for key, value in keys.items() for word in ("--set", f"{key.replace('__', '.')}={value}")]
         return sessvar(*command.split(), self.config, *arguments, *sets, fails=fails)
 
     def error(self, command="run", *arguments, **keys):
@@ -91,9 +89,7 @@ class Study:
         return [Path(line) for line in self(f"path {stage}", *arguments, **keys).stdout.splitlines()]
 
     def digests(self, stage="znorm", *arguments, **keys):
-        manifests = (
-            json.loads((path / "manifest.json").read_text()) for path in self.paths(stage, *arguments, **keys)
-        )
+        manifests = (json.loads((path / "manifest.json").read_text()) for path in self.paths(stage, *arguments, **keys))
         return [{name: part["digest"] for name, part in manifest["parts"].items()} for manifest in manifests]
 
     def append(self, name, *lines):

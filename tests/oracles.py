@@ -11,11 +11,7 @@ from sessvar_cli.models.statistics import Statistics
 
 def random_gmm(rng, components, dims):
     weights = rng.uniform(0.5, 1, components)
-    return GMM(
-        weights / weights.sum(),
-        rng.normal(size=(components, dims)),
-        rng.uniform(0.3, 1.5, (components, dims)),
-    )
+    return GMM(weights / weights.sum(), rng.normal(size=(components, dims)), rng.uniform(0.3, 1.5, (components, dims)))
 
 
 def random_factors(rng, variances, n_x, n_y):
@@ -62,9 +58,7 @@ def joint_client_offset(model, stats):
     A = np.hstack([np.vstack([client] * sessions), block_diag(*[U] * sessions)])
     precision = np.tile(1 / model.variances.ravel(), sessions)
     n = stats.counts.repeat(model.variances.shape[1], axis=1).ravel()
-    solution = np.linalg.solve(
-        np.eye(A.shape[1]) + A.T * (n * precision) @ A, A.T @ (precision * stats.first.ravel())
-    )
+    solution = np.linalg.solve(np.eye(A.shape[1]) + A.T * (n * precision) @ A, A.T @ (precision * stats.first.ravel()))
     return (client @ solution[: client.shape[1]]).reshape(model.variances.shape)
 
 

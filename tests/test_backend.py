@@ -52,6 +52,4 @@ def test_plda_scores_are_the_joint_gaussian_ratio(embeddings, count):
 
     enrolled, probe = vectors[:count], vectors[count : count + 1]
     score = plda.model_terms(enrolled.mean(0)[None], np.array([count])) @ plda.probe_terms(probe).T
-    assert score.item() == pytest.approx(
-        one_person(vectors[: count + 1]) - one_person(enrolled) - one_person(probe)
-    )
+    assert score.item() == pytest.approx(one_person(vectors[: count + 1]) - one_person(enrolled) - one_person(probe))

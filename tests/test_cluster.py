@@ -20,9 +20,7 @@ def test_shards_in_any_order_twice_and_at_once(study, reference):
     study("preprocess", "--shard", "0/2")
     racers = [process("extract", study.config, "--shard", shard) for shard in ("2/3", "1/3", "0/3", "0/3")]
     assert [racer.wait() for racer in racers] == [0] * 4
-    (
-        study.paths("extract")[0] / "manifest.json"
-    ).unlink()  # as when the last two shards do not see each other
+    (study.paths("extract")[0] / "manifest.json").unlink()  # as when the last two shards do not see each other
     for stage in ("train-ubm", "stats", "train-isv", "train-jfa", "enroll", "score", "znorm"):
         for shard in ("1/2", "0/2") if stage in ("stats", "enroll", "score") else (None,):
             study(stage, *(("--shard", shard) if shard else ()))
@@ -88,9 +86,7 @@ def test_slurm(study, reference, slurm):
     (study.data / "p08/4.png").write_bytes(b"broken")
     study("submit", "--system", "isv")
     slurm()
-    (line,) = [
-        line for line in study("status", "--system", "isv").stdout.splitlines() if "failed: see" in line
-    ]
+    (line,) = [line for line in study("status", "--system", "isv").stdout.splitlines() if "failed: see" in line]
     assert "p08/4.png" in (study.work / line.partition("failed: see ")[2]).read_text()
 
     (study.data / "p08/4.png").write_bytes(image)
@@ -111,11 +107,7 @@ def test_gc_removes_only_its_own_abandoned_files(finished):
     abandoned = folder / f".model.h5@{host}@{dead.pid}@0123abcd.tmp"
     kept = [
         folder / name
-        for name in (
-            f".model.h5@{host}@{os.getpid()}@0123abcd.tmp",
-            ".model.h5@far@1@0123abcd.tmp",
-            ".notes.tmp",
-        )
+        for name in (f".model.h5@{host}@{os.getpid()}@0123abcd.tmp", ".model.h5@far@1@0123abcd.tmp", ".notes.tmp")
     ]
     for path in (abandoned, *kept):
         path.touch()

@@ -28,7 +28,8 @@ def test_paths_are_relative_to_the_file_that_gives_them(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_as_people_type_it(tmp_path, encoding):
-    text = "UBM:\r\n  variance_floor: 5e-3\r\n  vectors: 1e5\r\n\r\nisv.n_x: '7'\r\nsystems: GMM, isv\r\nnorm: None\r\ncropped: Yes\r\n"
+    lines = ["UBM:", "  variance_floor: 5e-3", "  vectors: 1e5", "", "isv.n_x: '7'", "systems: GMM, isv", "norm: None"]
+    text = "\r\n".join([*lines, "cropped: Yes"])
     config = load(tmp_path, text.encode(encoding))
     assert (config.ubm.variance_floor, config.ubm.vectors, config.isv.n_x) == (0.005, 100_000, 7)
     assert (config.systems, config.norm, config.cropped) == (("gmm", "isv"), "none", True)
@@ -45,6 +46,7 @@ def test_as_people_type_it(tmp_path, encoding):
         ("ubm: 512", "further keys"),
         ("ubm: {components: 1e9}", "8192"),
         ("features: {block_size: 4}", "n_dct is 44"),
+        ("face: {height: 256, width: 256}\nfeatures.n_dct: 100", "the limit"),
         ("systems: [ivs]", "Did you mean 'isv'"),
         ("seed: 1\nseed: 2", "c.yaml:2: 'seed' is given twice"),
         ("extends: c.yaml", "extends itself"),
@@ -71,8 +73,7 @@ def test_mistakes_are_named(tmp_path, text, message):
 def test_any_override_is_accepted_or_explained(text):
     try:
         assert isinstance(
-            loading.load("paper", loading.assignments([f"isv={text}", f"{text}=1"][: 1 + len(text) % 2])),
-            Config,
+            loading.load("paper", loading.assignments([f"isv={text}", f"{text}=1"][: 1 + len(text) % 2])), Config
         )
     except UserError as error:
         assert str(error)
@@ -80,9 +81,9 @@ def test_any_override_is_accepted_or_explained(text):
 
 def test_a_frozen_config_reads_back_the_same(tmp_path):
     config = loading.load("faces", {"data": "null", "ubm.vectors": None, "slurm.time": "1:30:00"})
-    assert load(tmp_path, syntax.dump(config.model_dump(mode="json"))).keys(
+    assert load(tmp_path, syntax.dump(config.model_dump(mode="json"))).keys(*Config.model_fields) == config.keys(
         *Config.model_fields
-    ) == config.keys(*Config.model_fields)
+    )
 
 
 def test_a_missing_data_folder_or_protocol_names_its_option(tmp_path):

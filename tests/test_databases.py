@@ -20,10 +20,7 @@ OFFICIAL = {
 }
 UNUSED = {
     "banca": ["05/1001_f_g1_s05_1001_en_1", "09/1014_f_g2_s09_1014_en_2"],
-    "scface": [
-        "surveillance_cameras_distance_1/cam_6/044_cam6_1",
-        "mugshot_frontal_original_all/044_frontal",
-    ],
+    "scface": ["surveillance_cameras_distance_1/cam_6/044_cam6_1", "mugshot_frontal_original_all/044_frontal"],
     "mobio-male": [
         "uman/m103/01_mobile/m103_01_r06_i0_0",
         "uman/m103/02_mobile/m103_02_p01_i0_0",
@@ -67,14 +64,7 @@ def test_official_lists_and_a_whole_run_on_stand_ins(shared, tmp_path, name):
         "isv.iterations=1",
         "jfa.iterations=1",
     ]
-    arguments = [
-        name,
-        "--data",
-        data,
-        "--work",
-        tmp_path / "work",
-        *(word for key in small for word in ("--set", key)),
-    ]
+    arguments = [name, "--data", data, "--work", tmp_path / "work", *(word for key in small for word in ("--set", key))]
     row = json.loads(sessvar("run", *arguments, "--json").stdout)[-1]
     listed = databases.generate(name, data).entries
     train = listed["train/for_background_model"]
@@ -97,10 +87,7 @@ def test_bundled_rules_give_the_reference_protocols(shared, tmp_path, name):
 
 
 def test_the_wrong_folder_or_an_incomplete_copy_is_refused(tmp_path):
-    assert (
-        "files like mugshot"
-        in sessvar("protocol", "scface", tmp_path, "-o", tmp_path / "out", fails=True).stderr
-    )
+    assert "files like mugshot" in sessvar("protocol", "scface", tmp_path, "-o", tmp_path / "out", fails=True).stderr
     for person in (1, 44, 88):
         for path in (
             f"mugshot_frontal_cropped_all/{person:03}_frontal",
@@ -108,17 +95,12 @@ def test_the_wrong_folder_or_an_incomplete_copy_is_refused(tmp_path):
         ):
             (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / f"{path}.jpg").touch()
-    assert (
-        "lacks the people 2, 3"
-        in sessvar("protocol", "scface", tmp_path, "-o", tmp_path / "out", fails=True).stderr
-    )
+    assert "lacks the people 2, 3" in sessvar("protocol", "scface", tmp_path, "-o", tmp_path / "out", fails=True).stderr
 
 
 def test_the_papers_recipe_on_muct(shared, tmp_path):
     muct = shared / "data/muct"
-    result = sessvar(
-        "run", "paper", "--data", muct, "--protocol", muct / "protocol", "--work", tmp_path, "--json"
-    )
+    result = sessvar("run", "paper", "--data", muct, "--protocol", muct / "protocol", "--work", tmp_path, "--json")
     hter = {row["system"]: row["eval_hter"] for row in json.loads(result.stdout) if row["norm"] == "zt"}
     sessvar("gc", "--work", tmp_path, "--drop-features", "--yes")
     assert hter["gmm"] == pytest.approx(3.5, abs=0.5)

@@ -25,25 +25,18 @@ def planted(rng, model, people, sessions, count=40.0):
     client = model.D * rng.normal(size=(people, *size[1:])) + np.einsum(
         "cmr,pr->pcm", model.V, rng.normal(size=(people, model.V.shape[2]))
     )
-    offsets = client[owner] + np.einsum(
-        "cmr,sr->scm", model.U, rng.normal(size=(len(owner), model.U.shape[2]))
-    )
+    offsets = client[owner] + np.einsum("cmr,sr->scm", model.U, rng.normal(size=(len(owner), model.U.shape[2])))
     first = count * offsets + np.sqrt(count * model.variances) * rng.normal(size=size)
     return Sessions(Statistics(np.full(size[:2], count, np.float32), first.astype(np.float32)), owner)
 
 
 def angle(first, second):
-    return np.degrees(
-        subspace_angles(*(basis.reshape(-1, basis.shape[2]) for basis in (first, second))).max()
-    )
+    return np.degrees(subspace_angles(*(basis.reshape(-1, basis.shape[2]) for basis in (first, second))).max())
 
 
 def latents(basis, variances, counts, first):
     return map(
-        np.array,
-        zip(
-            *(oracles.latent(basis, variances, *row) for row in zip(counts, first, strict=True)), strict=True
-        ),
+        np.array, zip(*(oracles.latent(basis, variances, *row) for row in zip(counts, first, strict=True)), strict=True)
     )
 
 
@@ -57,9 +50,7 @@ def test_posterior_against_eq_29(rank, seed):
     mean, covariance = oracles.latent(subspace.basis, subspace.variances, stats.counts[1], stats.first[1])
     posterior = subspace.posterior(stats)
     assert relative_error(posterior.mean[1], mean) < 2e-4
-    assert (
-        relative_error(posterior.second[1], (covariance + np.outer(mean, mean))[np.tril_indices(rank)]) < 4e-4
-    )
+    assert relative_error(posterior.second[1], (covariance + np.outer(mean, mean))[np.tril_indices(rank)]) < 4e-4
 
 
 def test_an_ill_conditioned_posterior_stays_accurate(rng):
@@ -73,14 +64,12 @@ def test_training_survives_components_that_few_or_no_samples_use(rng):
     variances = np.ones((24, 12))
     variances[0] = 5e-4
     sessions = planted(rng, oracles.random_factors(rng, variances, 3, 0), 30, 6)
-    sessions.stats.counts[2:, 0] = sessions.stats.first[2:, 0] = sessions.stats.counts[
+    sessions.stats.counts[2:, 0] = sessions.stats.first[2:, 0] = sessions.stats.counts[:, 1] = sessions.stats.first[
         :, 1
-    ] = sessions.stats.first[:, 1] = 0
+    ] = 0
     sessions.stats.counts[:2, 0] = 3000
     history = []
-    *_, model = training.train_isv(
-        training.initial(variances, 4, 100, 0, rng), Corpus.of(sessions), history, 10
-    )
+    *_, model = training.train_isv(training.initial(variances, 4, 100, 0, rng), Corpus.of(sessions), history, 10)
     assert np.abs(model.U).max() < 1e3
     assert not model.U[1].any()
     assert max(history) < 2 * history[-1]
@@ -98,11 +87,7 @@ def test_gauss_seidel_converges_to_eq_27(rng, n_x, n_y):
 
 def test_relevance_map_is_eq_7(rng):
     stats = oracles.random_statistics(rng, 2, SHAPE)
-    client = (
-        FactorModel.relevance_map(rng.uniform(0.5, 2, SHAPE), 4)
-        .estimate(Sessions(stats, np.array([0, 0])))
-        .client
-    )
+    client = FactorModel.relevance_map(rng.uniform(0.5, 2, SHAPE), 4).estimate(Sessions(stats, np.array([0, 0]))).client
     assert relative_error(client[0], stats.first.sum(0) / (4 + stats.counts.sum(0)[:, None])) < 1e-6
 
 
@@ -117,14 +102,10 @@ def test_one_isv_iteration_against_the_equations(rng):
     left = stats.first - n * np.einsum("cmr,sr->scm", start.U, x)
     Dz = np.array([left[owner == i].sum(0) / (4 + n[owner == i].sum(0)) for i in range(4)])
     halves = [
-        Sessions(Statistics(stats.counts[rows], stats.first[rows]), owner[:6])
-        for rows in (slice(6), slice(6, 12))
+        Sessions(Statistics(stats.counts[rows], stats.first[rows]), owner[:6]) for rows in (slice(6), slice(6, 12))
     ]
     model = next(training.train_isv(start, Corpus.of(*halves), [], 1))
-    assert (
-        relative_error(model.U, oracles.update(stats.counts, stats.first - n * Dz[owner], x, covariances))
-        < 1e-4
-    )
+    assert relative_error(model.U, oracles.update(stats.counts, stats.first - n * Dz[owner], x, covariances)) < 1e-4
 
 
 def test_one_jfa_iteration_of_each_phase_against_the_equations(rng):
@@ -181,10 +162,7 @@ def test_total_variability_recovers_the_planted_covariance(rng):
 def test_scores_against_eq_12_40_41_and_42(rng, n_x):
     ubm = oracles.random_gmm(rng, *SHAPE)
     system = FactorSystem(ubm, oracles.random_factors(rng, ubm.variances, n_x, 0), passes=1)
-    vectors, offset = (
-        rng.standard_normal((300, SHAPE[1]), np.float32),
-        0.2 * rng.standard_normal(SHAPE, np.float32),
-    )
+    vectors, offset = (rng.standard_normal((300, SHAPE[1]), np.float32), 0.2 * rng.standard_normal(SHAPE, np.float32))
     counts, first = oracles.statistics(ubm, vectors)
 
     def session(client):
@@ -197,19 +175,13 @@ def test_scores_against_eq_12_40_41_and_42(rng, n_x):
         return oracles.log_likelihood(replace(ubm, means=ubm.means + shift), vectors) / len(vectors)
 
     halves = [ubm.statistics(half) for half in (vectors[:100], vectors[100:])]
-    samples = {
-        name: np.array([half[i] for half in halves], np.float32) for i, name in enumerate(system.fields)
-    }
+    samples = {name: np.array([half[i] for half in halves], np.float32) for i, name in enumerate(system.fields)}
     model, Ux = offset.reshape(1, -1), session(0)
     linear = np.sum(offset / ubm.variances * (first - counts[:, None] * Ux)) / len(vectors)
-    assert system.compare(model, system.prepare(samples, np.array([0, 0]))).item() == pytest.approx(
-        linear, abs=1e-5
-    )
+    assert system.compare(model, system.prepare(samples, np.array([0, 0]))).item() == pytest.approx(linear, abs=1e-5)
     for shared, shift in ((True, Ux), (False, session(offset))):
         expected = likelihood(offset + shift) - likelihood(Ux)
-        assert system.exact(model, [vectors[:100], vectors[100:]], shared).item() == pytest.approx(
-            expected, abs=1e-5
-        )
+        assert system.exact(model, [vectors[:100], vectors[100:]], shared).item() == pytest.approx(expected, abs=1e-5)
 
 
 def test_ratios_on_planted_variation(rng):
@@ -217,9 +189,7 @@ def test_ratios_on_planted_variation(rng):
     variances, person = np.ones((8, 5)), np.arange(400).repeat(20)
     deviations = np.where(np.arange(40) < 10, 2, 0.5)
     offsets = rng.normal(size=(400, 40))[person] + deviations * rng.normal(size=(len(person), 40))
-    factors = replace(
-        FactorModel.relevance_map(variances, 4), U=np.eye(40, 10, dtype=np.float32).reshape(8, 5, 10)
-    )
+    factors = replace(FactorModel.relevance_map(variances, 4), U=np.eye(40, 10, dtype=np.float32).reshape(8, 5, 10))
     samples = {
         "counts": np.full((len(person), 8), 1e5, np.float32),
         "first_order": (1e5 * offsets).astype(np.float32).reshape(-1, 8, 5),

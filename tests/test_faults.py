@@ -17,9 +17,7 @@ from sessvar_cli.workspace import files
 
 
 def published(study):
-    return {
-        path: path.stat().st_mtime_ns for path in study.work.glob("*/*/*.h5") if path.name != "checkpoint.h5"
-    }
+    return {path: path.stat().st_mtime_ns for path in study.work.glob("*/*/*.h5") if path.name != "checkpoint.h5"}
 
 
 def busy_run(study, *arguments):
@@ -57,11 +55,7 @@ def test_a_signal_stops_cleanly_and_training_resumes(study, stop):
         time.sleep(0.001)
     running.send_signal(stop)
     log = running.communicate()[1]
-    assert (running.returncode, "Traceback" in log, "Finished work is kept" in log) == (
-        128 + stop,
-        False,
-        True,
-    )
+    assert (running.returncode, "Traceback" in log, "Finished work is kept" in log) == (128 + stop, False, True)
     assert not list(study.work.rglob(".*.tmp"))
     assert "iterations done" in study("status", ubm__iterations=1000).stdout
     assert "resuming after iteration" in study("train-ubm", ubm__iterations=1000).stderr
@@ -78,9 +72,7 @@ def test_a_signal_stops_cleanly_and_training_resumes(study, stop):
         (training, "_update_d", 2),
     ],
 )
-def test_resumed_training_is_identical_and_repeats_no_iteration(
-    study, reference, monkeypatch, module, function, call
-):
+def test_resumed_training_is_identical_and_repeats_no_iteration(study, reference, monkeypatch, module, function, call):
     original, calls = getattr(module, function), []
 
     def interrupted(*arguments):
@@ -171,9 +163,7 @@ def test_no_changed_byte_gives_a_wrong_number(tmp_path, rng):
 def test_a_ubm_retrained_under_an_existing_u(finished, reference, monkeypatch):
     initial = ubm.initial
     with monkeypatch.context() as patch:  # as another processor's rounding might
-        patch.setattr(
-            ubm, "initial", lambda vectors, count, _: initial(vectors, count, np.random.default_rng(7))
-        )
+        patch.setattr(ubm, "initial", lambda vectors, count, _: initial(vectors, count, np.random.default_rng(7)))
         finished("train-ubm", "--force")
     assert "Run first: sessvar stats" in finished.error("evaluate")
     assert not json.loads(finished("results", "--json").stdout)

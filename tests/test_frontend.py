@@ -13,9 +13,7 @@ from sessvar_cli.frontend.tan_triggs import tan_triggs
 
 
 def slow_dct(face, size, kept, step):
-    blocks = np.lib.stride_tricks.sliding_window_view(face, (size, size))[::step, ::step].reshape(
-        -1, size, size
-    )
+    blocks = np.lib.stride_tricks.sliding_window_view(face, (size, size))[::step, ::step].reshape(-1, size, size)
     blocks = (blocks - blocks.mean((1, 2), keepdims=True)) / blocks.std((1, 2), keepdims=True)
     rows, columns = np.array(dct.zigzag(size)[1 : kept + 1]).T
     features = fft.dctn(blocks, axes=(1, 2), norm="ortho")[:, rows, columns]
@@ -26,11 +24,7 @@ def test_matches_bob(shared):
     folder = shared / "reference/bob-frontend"
     eyes = annotations.parse((folder / "testimage.pos").read_text())
     face = crop(images.decode((folder / "testimage.jpg").read_bytes()), eyes)
-    ours = {
-        "cropped": face,
-        "tan_triggs_cropped": tan_triggs(face),
-        "dct_blocks": dct.dct_features(face, 8, 14, 8),
-    }
+    ours = {"cropped": face, "tan_triggs_cropped": tan_triggs(face), "dct_blocks": dct.dct_features(face, 8, 14, 8)}
     for name, array in ours.items():
         with h5py.File(folder / f"{name}.hdf5") as file:
             np.testing.assert_allclose(array, file["array"], atol=1e-6)
@@ -54,9 +48,7 @@ def test_crop_against_scipy(eyes):
     rows, columns = np.indices((80, 64))
     right, left = complex(*eyes[:2]), complex(*eyes[2:])
     source = right + (left - right) / 33 * (columns - 15 + 1j * (rows - 16))
-    expected = ndimage.map_coordinates(
-        image.astype(float), [source.imag, source.real], order=1, mode="grid-constant"
-    )
+    expected = ndimage.map_coordinates(image.astype(float), [source.imag, source.real], order=1, mode="grid-constant")
     np.testing.assert_allclose(crop(Image.fromarray(image), eyes), expected, atol=1e-8)
 
 
@@ -77,9 +69,7 @@ def test_grey_is_the_rounded_weighted_sum(rng):
 
 def test_tan_triggs_against_scipy(rng):
     face = rng.uniform(0, 255, (80, 64))
-    band = np.subtract(
-        *(ndimage.gaussian_filter(face**0.2, sigma, radius=5, mode="reflect") for sigma in (1, 2))
-    )
+    band = np.subtract(*(ndimage.gaussian_filter(face**0.2, sigma, radius=5, mode="reflect") for sigma in (1, 2)))
     band /= np.mean(np.abs(band) ** 0.1) ** 10
     band /= np.mean(np.minimum(10, np.abs(band)) ** 0.1) ** 10
     np.testing.assert_allclose(tan_triggs(face), 10 * np.tanh(band / 10), atol=1e-9)
@@ -92,9 +82,7 @@ def test_zigzag_starts_as_jpeg_does():
 @given(size=st.integers(2, 20), kept=st.integers(1, 70), step=st.integers(1, 4), seed=st.integers(0, 99))
 def test_dct_against_scipy(size, kept, step, seed):
     face, kept = np.random.default_rng(seed).uniform(0, 255, (37, 30)), min(kept, size**2 - 1)
-    np.testing.assert_allclose(
-        dct.dct_features(face, size, kept, step), slow_dct(face, size, kept, step), atol=1e-5
-    )
+    np.testing.assert_allclose(dct.dct_features(face, size, kept, step), slow_dct(face, size, kept, step), atol=1e-5)
 
 
 @pytest.mark.parametrize("level", [0, 1, 137.3, 255])

@@ -17,9 +17,7 @@ def trained(vectors, components, batches=1, **options):
     return list(ubm.train(start, corpus, history, len(vectors), ubm.Options(**options))), history
 
 
-@given(
-    components=st.integers(1, 140), dims=st.integers(1, 50), size=st.integers(1, 500), seed=st.integers(0, 99)
-)
+@given(components=st.integers(1, 140), dims=st.integers(1, 50), size=st.integers(1, 500), seed=st.integers(0, 99))
 def test_statistics_against_float64(components, dims, size, seed):
     rng = np.random.default_rng(seed)
     gmm, vectors = oracles.random_gmm(rng, components, dims), rng.standard_normal((size, dims), np.float32)
@@ -28,17 +26,12 @@ def test_statistics_against_float64(components, dims, size, seed):
     for actual, expected in zip((counts, first), oracles.statistics(gmm, vectors), strict=True):
         assert oracles.relative_error(actual, expected) < 1e-4
     assert by_region[0] == pytest.approx(oracles.posteriors(gmm, vectors)[regions == 0].sum(0), abs=2e-3)
-    assert gmm.log_likelihood(vectors) == pytest.approx(
-        oracles.log_likelihood(gmm, vectors), rel=1e-4, abs=1e-4
-    )
+    assert gmm.log_likelihood(vectors) == pytest.approx(oracles.log_likelihood(gmm, vectors), rel=1e-4, abs=1e-4)
 
 
 def test_long_samples_and_distant_features_keep_their_accuracy(rng):
     gmm = oracles.random_gmm(rng, 8, 4)
-    gmm, vectors = (
-        replace(gmm, means=gmm.means + 3000),
-        (rng.normal(size=(200_000, 4)) + 3000).astype(np.float32),
-    )
+    gmm, vectors = (replace(gmm, means=gmm.means + 3000), (rng.normal(size=(200_000, 4)) + 3000).astype(np.float32))
     assert oracles.relative_error(gmm.statistics(vectors)[1], oracles.statistics(gmm, vectors)[1]) < 1e-4
 
 
@@ -60,9 +53,7 @@ def test_the_likelihood_never_falls(rng):
 
 def test_planted_components_are_recovered_whatever_the_batches(rng):
     means = np.array([[-8.0, 0], [0, 8], [8, 0]])
-    vectors = (means[rng.choice(3, 6000, p=[0.2, 0.3, 0.5])] + rng.normal(size=(6000, 2)) * [1, 2]).astype(
-        np.float32
-    )
+    vectors = (means[rng.choice(3, 6000, p=[0.2, 0.3, 0.5])] + rng.normal(size=(6000, 2)) * [1, 2]).astype(np.float32)
     for batches in (1, 7):
         gmm = trained(vectors, 3, batches)[0][-1]
         order = gmm.means[:, 0].argsort()
@@ -72,9 +63,7 @@ def test_planted_components_are_recovered_whatever_the_batches(rng):
 
 
 def test_no_component_dies_on_degenerate_data(rng):
-    vectors = np.vstack([np.zeros((3000, 4)), rng.normal(size=(300, 4)) * [1, 1, 1, 0], [[1e3] * 4]]).astype(
-        np.float32
-    )
+    vectors = np.vstack([np.zeros((3000, 4)), rng.normal(size=(300, 4)) * [1, 1, 1, 0], [[1e3] * 4]]).astype(np.float32)
     gmm = trained(vectors, 16)[0][-1]
     assert np.isfinite(gmm.means).all()
     assert gmm.variances.min() >= 5e-4

@@ -48,9 +48,7 @@ def test_sixteen_bits(form):
 def test_exif_rotation(form):
     (exif := Image.Exif())[0x0112] = 6
     options = {"quality": 100} if form == "JPEG" else {}
-    np.testing.assert_allclose(
-        grey(saved(Image.fromarray(np.rot90(GREY)), form, exif=exif, **options)), GREY, atol=2
-    )
+    np.testing.assert_allclose(grey(saved(Image.fromarray(np.rot90(GREY)), form, exif=exif, **options)), GREY, atol=2)
 
 
 @pytest.mark.parametrize("form", ["JPEG", "PNG", "PPM", "BMP", "TIFF", "GIF"])
@@ -82,17 +80,9 @@ def test_unreadable_files_are_all_named_and_finished_work_is_kept(study):
     assert kept < {path.stat().st_ino for folder in study.paths("preprocess") for path in folder.glob("*.h5")}
 
 
-@pytest.mark.parametrize(
-    "keys", [{}, {"scoring": "exact"}, {"systems": "[plda]", "calibrate": "true"}], ids=str
-)
+@pytest.mark.parametrize("keys", [{}, {"scoring": "exact"}, {"systems": "[plda]", "calibrate": "true"}], ids=str)
 def test_skipped_samples_are_reported_as_failures_to_acquire(study, keys):
-    for name in (
-        "p00/1",
-        "p08/4",
-        "p09/0",
-        "p12/0",
-        "p12/1",
-    ):  # p09 keeps an enrolment image; p12 has none left
+    for name in ("p00/1", "p08/4", "p09/0", "p12/0", "p12/1"):  # p09 keeps an enrolment image; p12 has none left
         (study.data / f"{name}.png").write_bytes(b"")
     for row in study.rows(skip_unreadable="true", **keys):
         assert (row["dev_not_acquired"], row["eval_not_acquired"]) == (4, 32)

@@ -51,9 +51,7 @@ def test_the_three_losses(rng, count):
 def test_the_posters_sizes():
     network = Network(Architecture("ovp"))
     shapes = [
-        (m.kernel_size[0], m.out_channels, m.stride[0])
-        for m in network.modules()
-        if isinstance(m, torch.nn.Conv2d)
+        (m.kernel_size[0], m.out_channels, m.stride[0]) for m in network.modules() if isinstance(m, torch.nn.Conv2d)
     ]
     assert shapes == [(7, 64, 1), *(layer for c in (64, 128, 256) for layer in [(1, c, 2), *[(3, c, 1)] * 6])]
     embedding, latent = network(torch.zeros(2, 64, 100))
@@ -74,13 +72,10 @@ def test_training_makes_the_latent_vectors_orthogonal(rng):
     people, voices = np.arange(32) % 8, rng.normal(size=(8, 16, 16))
     cosines = []
     for weight in (0, 1):
-        trainer = training.Trainer(
-            Architecture("ovp", 16, 8, 1), 8, training.Options(0.01, weight, 200 * 32), seed=0
-        )
+        trainer = training.Trainer(Architecture("ovp", 16, 8, 1), 8, training.Options(0.01, weight, 200 * 32), seed=0)
         for _ in range(10):
             loss = trainer.epoch(
-                ((voices[people] + 0.5 * rng.normal(size=(32, 16, 16))).astype(np.float32), people)
-                for _ in range(20)
+                ((voices[people] + 0.5 * rng.normal(size=(32, 16, 16))).astype(np.float32), people) for _ in range(20)
             )
         cosines.append(trainer.cosine)
         assert loss < 0.3
@@ -110,9 +105,7 @@ def test_faces_go_through_the_stages_and_an_interrupted_training_resumes_exactly
 def test_a_packed_network_scores_as_the_pipeline_does(study):
     path, _, scores = packed(study, "xvector", **TINY)
     model = sessvar_cli.load(path)
-    decision = model.verify(
-        model.enroll(study.data / "p09/0.png", study.data / "p09/1.png"), study.data / "p09/4.png"
-    )
+    decision = model.verify(model.enroll(study.data / "p09/0.png", study.data / "p09/1.png"), study.data / "p09/4.png")
     assert decision.score == pytest.approx(scores["p09", "p09/4.png"], abs=2e-3)
 
 

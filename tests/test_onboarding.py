@@ -25,10 +25,7 @@ def test_from_folders_to_a_result_in_two_commands(study, tmp_path):
     assert "=Zoë, 007" in train | dev | test
     small = ("--set", "ubm.components=8", "--set", "ubm.iterations=2")
     assert (
-        min(
-            row["dev_eer"]
-            for row in json.loads(sessvar("run", tmp_path / "a/config.yaml", *small, "--json").stdout)
-        )
+        min(row["dev_eer"] for row in json.loads(sessvar("run", tmp_path / "a/config.yaml", *small, "--json").stdout))
         < 25
     )
     assert "exists already" in sessvar("init", study.data, "-o", tmp_path / "a", fails=True).stderr
@@ -64,9 +61,7 @@ def test_annotate_finds_mucts_eyes_and_names_images_without_a_face(shared, study
     with (tmp_path / "eyes.csv").open() as file:
         found = np.array([row[1:] for row in list(csv.reader(file))[1:-1]], float).reshape(-1, 2, 2)
     manual = np.array([entry.eyes for entry in entries]).reshape(-1, 2, 2)
-    errors = np.linalg.norm(found - manual, axis=2).max(1) / np.linalg.norm(
-        manual[:, 0] - manual[:, 1], axis=1
-    )
+    errors = np.linalg.norm(found - manual, axis=2).max(1) / np.linalg.norm(manual[:, 0] - manual[:, 1], axis=1)
     assert (errors < 0.1).mean() > 0.9
 
 
@@ -90,9 +85,7 @@ def vectors(tmp_path, rng):
 
 
 def imported(study, *arguments, fails=False):
-    result = study(
-        "import", "--features", study.data, *arguments, "-o", study.root / "new/imported.yaml", fails=fails
-    )
+    result = study("import", "--features", study.data, *arguments, "-o", study.root / "new/imported.yaml", fails=fails)
     if not fails:
         study.config = study.root / "new/imported.yaml"
     return result.stderr
@@ -111,8 +104,7 @@ def test_bad_features_are_all_named_and_never_unpickled(vectors):
     np.save(vectors.data / "p09/1.npy", np.array([{}], object))
     message = imported(vectors, fails=True)
     assert all(
-        text in message
-        for text in ("p00/1.npy: it holds values that are not finite", "44 dimensions", "p09/1.npy")
+        text in message for text in ("p00/1.npy: it holds values that are not finite", "44 dimensions", "p09/1.npy")
     )
     assert not (vectors.root / "new").exists()
 
@@ -152,8 +144,5 @@ def test_legacy_components_are_ordered_by_number_and_may_have_a_leading_axis(tmp
     with h5py.File(path := tmp_path / "old.hdf5", "w") as file:
         file["m_weights"] = np.full((1, 12), 1 / 12)
         for c in range(12):
-            file[f"m_gaussians{c}/m_mean"], file[f"m_gaussians{c}/m_variance"] = (
-                np.full((1, 3), c),
-                np.ones((1, 3)),
-            )
+            file[f"m_gaussians{c}/m_mean"], file[f"m_gaussians{c}/m_variance"] = (np.full((1, 3), c), np.ones((1, 3)))
     assert bob.read_ubm(path.read_bytes(), path).means[:, 0].tolist() == list(range(12))

@@ -7,10 +7,7 @@ from conftest import SHOTS, sessvar
 
 import sessvar_cli
 
-FUSION = {
-    "variants": "{fine: {system: jfa, features: {block_size: 4, position: 2}}}",
-    "fusion__systems": "[fine, isv]",
-}
+FUSION = {"variants": "{fine: {system: jfa, features: {block_size: 4, position: 2}}}", "fusion__systems": "[fine, isv]"}
 
 
 def packed(study, system, **keys):
@@ -28,13 +25,11 @@ def packed(study, system, **keys):
 
 @pytest.mark.parametrize("norm", ["none", "z", "t", "zt", "s", "as"])
 @pytest.mark.parametrize(
-    ("system", "keys"),
-    [("gmm", {}), ("mrh", {}), ("isv", {"calibrate": "true"}), ("plda", {}), ("fusion", FUSION)],
+    ("system", "keys"), [("gmm", {}), ("mrh", {}), ("isv", {"calibrate": "true"}), ("plda", {}), ("fusion", FUSION)]
 )
 def test_scores_equal_the_pipelines(finished, monkeypatch, system, keys, norm):
     monkeypatch.setattr(
-        "sessvar_cli.stages.experiment.select",
-        lambda rows: [row | {"selected": row is rows[-1]} for row in rows],
+        "sessvar_cli.stages.experiment.select", lambda rows: [row | {"selected": row is rows[-1]} for row in rows]
     )
     path, row, scores = packed(finished, system, norm=norm, **keys)
     model = sessvar_cli.load(path)
@@ -48,9 +43,7 @@ def test_scores_equal_the_pipelines(finished, monkeypatch, system, keys, norm):
 def test_verify_and_identify_need_only_the_file_and_the_eyes(study):
     rows = [f"p{p:02}/{shot}.png,10,12,26,12" for p in range(16) for shot in range(SHOTS)]
     (eyes := study.root / "eyes.csv").write_text("\n".join(["path,reye_x,reye_y,leye_x,leye_y", *rows]))
-    path, _, scores = packed(
-        study, "isv", cropped="false", annotations=eyes, face__eye_distance=16, face__eye_row=10
-    )
+    path, _, scores = packed(study, "isv", cropped="false", annotations=eyes, face__eye_distance=16, face__eye_row=10)
     assert str(study.root).encode() not in path.read_bytes()
     shutil.rmtree(study.work)
     probe = ("--probe", study.data / "p09/4.png", "--annotations", eyes)
@@ -74,6 +67,4 @@ def test_other_files_and_exact_scoring_are_refused(finished):
         (finished.paths("train-ubm")[0] / "model.h5", "sessvar pack"),
     ):
         assert message in sessvar("verify", model, "--enroll", image, "--probe", image, fails=True).stderr
-    assert "scoring=linear" in finished.error(
-        "pack", "--system", "gmm", "-o", finished.root / "m.h5", scoring="exact"
-    )
+    assert "scoring=linear" in finished.error("pack", "--system", "gmm", "-o", finished.root / "m.h5", scoring="exact")

@@ -67,11 +67,26 @@ def test_a_changed_setting_redoes_only_what_follows(finished):
 @pytest.mark.parametrize(
     "change",
     [
-        "seed=1", "face.tan_triggs=false", "face.width=26", "features.block_size=5", "features.n_dct=9", "features.step=2",
-        "features.position=2", "ubm.components=7", "ubm.vectors=5000", "ubm.iterations=3", "ubm.variance_floor=0.5",
-        "relevance=8", "isv.iterations=2", "isv.passes=2", "train.people=6", "scoring=exact", "scoring=exact-shared", "norm=s",
+        "seed=1",
+        "face.tan_triggs=false",
+        "face.width=26",
+        "features.block_size=5",
+        "features.n_dct=9",
+        "features.step=2",
+        "features.position=2",
+        "ubm.components=7",
+        "ubm.vectors=5000",
+        "ubm.iterations=3",
+        "ubm.variance_floor=0.5",
+        "relevance=8",
+        "isv.iterations=2",
+        "isv.passes=2",
+        "train.people=6",
+        "scoring=exact",
+        "scoring=exact-shared",
+        "norm=s",
     ],
-)  # fmt: skip
+)
 def test_every_setting_reaches_the_scores(finished, change):
     key, value = change.split("=")
     finished("run", "--system", "isv", **{key: value})
@@ -128,9 +143,7 @@ def test_sparse_trials_are_a_subset_of_the_dense_ones(finished):
 def test_a_groups_own_cohort_wins_over_that_of_train(finished):
     before = scores(finished, "gmm")
     for name, source in (("for_tnorm", "for_enrolling"), ("for_znorm", "for_probing")):
-        shutil.copy(
-            finished.protocol / "train/for_background_model.csv", finished.protocol / f"train/{name}.csv"
-        )
+        shutil.copy(finished.protocol / "train/for_background_model.csv", finished.protocol / f"train/{name}.csv")
         shutil.copy(finished.protocol / f"eval/{source}.csv", finished.protocol / f"dev/{name}.csv")
     finished("run")
     np.testing.assert_array_equal(scores(finished, "gmm"), before)
@@ -197,16 +210,8 @@ def test_help_has_an_example(command):
 
 def test_help_imports_nothing_heavy_and_a_run_imports_no_extra(study):
     def imported(*arguments):
-        code = (
-            "import sys; from sessvar_cli.cli import main; main(standalone_mode=False); print(*sys.modules)"
-        )
+        code = "import sys; from sessvar_cli.cli import main; main(standalone_mode=False); print(*sys.modules)"
         return set(subprocess.check_output([sys.executable, "-c", code, *arguments], text=True).split())
 
     assert not imported("--help") & {"numpy", "pydantic", "h5py"}
-    assert not imported("run", str(study.config)) & {
-        "torch",
-        "distributed",
-        "dlib",
-        "soundfile",
-        "matplotlib",
-    }
+    assert not imported("run", str(study.config)) & {"torch", "distributed", "dlib", "soundfile", "matplotlib"}

@@ -43,13 +43,9 @@ def test_older_layouts_give_the_same_rates(finished, tmp_path, layout):
     for name, (part, shots) in names.items():
         rows = [(f"p{p:02}/{shot}", f"p{p:02}") for p in PEOPLE[part] for shot in shots]
         lines = (
-            ["# a comment", *map("  ".join, rows)]
-            if layout == "lst"
-            else ["PATH,REFERENCE_ID", *map(",".join, rows)]
+            ["# a comment", *map("  ".join, rows)] if layout == "lst" else ["PATH,REFERENCE_ID", *map(",".join, rows)]
         )
-        (path := tmp_path / f"old/{name}.{layout.replace('tar', 'csv')}").parent.mkdir(
-            parents=True, exist_ok=True
-        )
+        (path := tmp_path / f"old/{name}.{layout.replace('tar', 'csv')}").parent.mkdir(parents=True, exist_ok=True)
         path.write_text("\n".join(lines))
     source = tmp_path / "old"
     if layout == "tar":
@@ -74,19 +70,9 @@ def test_sparse_lists_of_the_older_layouts(tmp_path, name, text):
 
 
 def test_ids_are_text_and_decimal_commas_are_numbers():
-    lines = [
-        "path;subject_id;reye_x;reye_y;leye_x;leye_y",
-        "a;007;1,5;2;3;4",
-        "b;7;;;;",
-        "c;NA;;;;",
-        "d;x;1,234;2;3;4",
-    ]
+    lines = ["path;subject_id;reye_x;reye_y;leye_x;leye_y", "a;007;1,5;2;3;4", "b;7;;;;", "c;NA;;;;", "d;x;1,234;2;3;4"]
     entries = lists.read_entries(lines, "f", problems := [])
-    assert [(entry.subject, entry.eyes) for entry in entries] == [
-        ("007", (1.5, 2, 3, 4)),
-        ("7", None),
-        ("NA", None),
-    ]
+    assert [(entry.subject, entry.eyes) for entry in entries] == [("007", (1.5, 2, 3, 4)), ("7", None), ("NA", None)]
     assert problems == ["f:5: '1,234' could be about 1 or about 1000. Correct the row."]
 
 
@@ -106,9 +92,7 @@ def test_files_are_found_in_any_case_accent_or_extension(tmp_path):
     for path in (name, "twin.png", "twin.jpg", "v1.2.png"):
         (tmp_path / path).touch()
     locator = Locator(tmp_path, (".jpg", ".png"))
-    assert {locator.find(listed) for listed in ("zoë ann/été 1", "Zoë Ann/Été 1.jpg", name)} == {
-        str(tmp_path / name)
-    }
+    assert {locator.find(listed) for listed in ("zoë ann/été 1", "Zoë Ann/Été 1.jpg", name)} == {str(tmp_path / name)}
     assert (locator.find("v1.2"), locator.find("none/x")) == (str(tmp_path / "v1.2.png"), None)
     with pytest.raises(LookupError, match=r"twin\.jpg or twin\.png"):
         locator.find("twin")
@@ -145,12 +129,7 @@ def test_bad_eye_files_are_named(tmp_path, text):
 
 def test_scface_table(tmp_path):
     (tmp_path / "all.txt").write_text("999_frontal\t101\t88\t160\t90\t130\t120\t131\t150\n")
-    assert annotations.Annotations(tmp_path / "all.txt").eyes("mugshots/999_frontal.JPG") == (
-        101,
-        88,
-        160,
-        90,
-    )
+    assert annotations.Annotations(tmp_path / "all.txt").eyes("mugshots/999_frontal.JPG") == (101, 88, 160, 90)
 
 
 def test_check_lists_every_problem_with_its_line(study):
@@ -166,9 +145,7 @@ def test_check_lists_every_problem_with_its_line(study):
         "p09/copy.png,p09",
         "p09/new.png,P09",
     )
-    study.append(
-        "dev/for_matching.csv", "enroll_template_id,probe_template_id", "p08,p08/2.png", "p99,p08/2.png"
-    )
+    study.append("dev/for_matching.csv", "enroll_template_id,probe_template_id", "p08,p08/2.png", "p99,p08/2.png")
     study.append("eval/for_tnorm.csv", "path,subject_id", "p12/0.png,p12")
     message = study.error("check", jfa__n_y=8, ubm__components=8000)
     for expected in (
@@ -198,13 +175,16 @@ def test_a_group_without_genuine_trials(study):
     assert "dev has no genuine trials" in study.error()
 
 
+def test_a_sample_cannot_probe_its_own_model(study):
+    study.append("dev/for_probing.csv", "p08/0.png,p08")
+    assert "for_probing.csv:34: p08/0.png probes a model that it enrols" in study.error()
+
+
 def test_eyes_are_required_and_checked(study):
     assert "cropped=true" in study.error(cropped="false")
     rows = {f"p{p:02}/{shot}": "10,12,26,12" for p in range(16) for shot in range(SHOTS)}
     rows |= {"p00/1": "26,12,10,12", "p00/2": "10,12,36,12", "p00/3": ",,,"}
-    (study.root / "eyes.csv").write_text(
-        "\n".join(["path,reye_x,reye_y,leye_x,leye_y", *map(",".join, rows.items())])
-    )
+    (study.root / "eyes.csv").write_text("\n".join(["path,reye_x,reye_y,leye_x,leye_y", *map(",".join, rows.items())]))
     message = study.error("check", cropped="false", annotations=study.root / "eyes.csv")
     for expected in (
         ".csv:3: p00/1.png: its eyes are swapped",

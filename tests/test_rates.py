@@ -45,10 +45,7 @@ def test_other_measures_against_every_threshold(genuine, impostor):
     levels = np.unique([*genuine, *impostor])
     ours, theirs = ((side[:, None] == levels).mean(0) for side in (genuine, impostor))
     best = isotonic_regression(ours / (ours + theirs), weights=ours + theirs).x
-    cost = (
-        -np.log2(best[levels.searchsorted(genuine)]).mean()
-        - np.log2(1 - best[levels.searchsorted(impostor)]).mean()
-    )
+    cost = -np.log2(best[levels.searchsorted(genuine)]).mean() - np.log2(1 - best[levels.searchsorted(impostor)]).mean()
     assert scores.min_cllr() == pytest.approx(cost / 2, abs=1e-12)
 
 
@@ -85,9 +82,7 @@ def test_intervals_cover_the_truth_about_95_times_in_100(rng):
     for _ in range(200):
         trials = population(rng)
         spreads = bootstrap.resample_hter(trials, 1.5, 300, rng), bootstrap.resample_eer(trials, 300, rng)
-        covered.append(
-            [low <= norm.sf(1.5) <= high for low, high in (bootstrap.interval(s, 40) for s in spreads)]
-        )
+        covered.append([low <= norm.sf(1.5) <= high for low, high in (bootstrap.interval(s, 40) for s in spreads)])
     assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.04)
 
 
@@ -105,9 +100,7 @@ def test_the_paired_test_finds_a_real_gain_and_no_other():
         first, second = (population(np.random.default_rng(seed), shift=s) for s in (0, shift))
         noise = np.random.default_rng([seed, 1]).normal(size=(2, len(first.score))) * 0.3
         first.score[:], second.score[:] = first.score + noise[0], second.score + noise[1]
-        spreads = (
-            bootstrap.resample_hter(one, 1.5, 300, np.random.default_rng(0)) for one in (first, second)
-        )
+        spreads = (bootstrap.resample_hter(one, 1.5, 300, np.random.default_rng(0)) for one in (first, second))
         return bootstrap.p_value(np.subtract(*spreads), 40)
 
     assert np.mean([p_value(seed, 0) < 0.05 for seed in range(100)]) <= 0.08

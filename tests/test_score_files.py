@@ -10,9 +10,7 @@ def evaluated(*arguments):
     return row
 
 
-@pytest.mark.parametrize(
-    ("form", "suffix"), [("bob", "csv"), ("4col", "4col"), ("5col", "5col"), ("kaldi", "kaldi")]
-)
+@pytest.mark.parametrize(("form", "suffix"), [("bob", "csv"), ("4col", "4col"), ("5col", "5col"), ("kaldi", "kaldi")])
 def test_exported_scores_give_the_same_figures(finished, form, suffix):
     for path in finished.protocol.glob("*/*.csv"):
         path.write_text(path.read_text().replace(",p08,", ",=Ann #1,"))
@@ -20,9 +18,7 @@ def test_exported_scores_give_the_same_figures(finished, form, suffix):
     finished("export", "--system", "isv", "--format", form, "-o", finished.root)
     folder = finished.root / "isv-zt"
     keys = [word for path in folder.glob("trials-*") for word in ("--trials", path)]
-    row = evaluated(
-        "--dev", folder / f"scores-dev.{suffix}", "--eval", folder / f"scores-eval.{suffix}", *keys
-    )
+    row = evaluated("--dev", folder / f"scores-dev.{suffix}", "--eval", folder / f"scores-eval.{suffix}", *keys)
     for key in ("dev_eer", "eval_hter", "threshold", "eval_min_cllr", "eval_genuine", "eval_impostor"):
         assert row[key] == pytest.approx(expected[key], rel=1e-6)
     assert row["eval_rank_1"] == (None if form == "kaldi" else expected["eval_rank_1"])

@@ -53,8 +53,4 @@ def test_cross_validation_exposes_a_fusion_that_only_fits_dev(rng):
     def eer(scores):
         return Scores.of(scores[genuine], scores[~genuine]).eer
 
-    assert (
-        eer(calibration.fit(noise, genuine)(noise))
-        < 0.35
-        < eer(calibration.cross_validate(noise, model, probe))
-    )
+    assert eer(calibration.fit(noise, genuine)(noise)) < 0.35 < eer(calibration.cross_validate(noise, model, probe))

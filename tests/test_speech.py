@@ -10,16 +10,7 @@ from sessvar_cli.datasets import audio, databases
 from sessvar_cli.frontend import speech
 
 soundfile = pytest.importorskip("soundfile")
-SMALL = (
-    "--set",
-    "ubm.components=4",
-    "--set",
-    "audio.mean_norm=false",
-    "--set",
-    "isv.n_x=2",
-    "--system",
-    "isv",
-)
+SMALL = ("--set", "ubm.components=4", "--set", "audio.mean_norm=false", "--set", "isv.n_x=2", "--system", "isv")
 
 
 def voice(speaker, take, seconds=0.5):
@@ -48,16 +39,12 @@ def test_features_match_kaldi(kind):
         options.num_ceps, ours = 20, speech.cepstra(ours, 20)
     computer = getattr(knf, f"Online{kind}")(options)
     computer.accept_waveform(16000, (32768 * wave).tolist())
-    np.testing.assert_allclose(
-        ours, [computer.get_frame(i) for i in range(computer.num_frames_ready)], atol=5e-3
-    )
+    np.testing.assert_allclose(ours, [computer.get_frame(i) for i in range(computer.num_frames_ready)], atol=5e-3)
 
 
 def test_deltas_of_a_parabola():
     time = np.arange(20.0)[:, None]
-    np.testing.assert_allclose(
-        speech.with_deltas(time**2)[4:-4], np.hstack([time**2, 2 * time, 2 + 0 * time])[4:-4]
-    )
+    np.testing.assert_allclose(speech.with_deltas(time**2)[4:-4], np.hstack([time**2, 2 * time, 2 + 0 * time])[4:-4])
 
 
 @pytest.mark.parametrize("gain", [1, 0.01])
@@ -133,9 +120,7 @@ def test_kaldi_folders_and_their_commands(recordings, tmp_path):
     )
     folder.mkdir(parents=True)
     (folder / "utt2spk").write_text("".join(f"{name} {path.parent.name}\n" for name, path in paths.items()))
-    (folder / "wav.scp").write_text(
-        "".join(f"{name} {path.relative_to(tmp_path)}\n" for name, path in paths.items())
-    )
+    (folder / "wav.scp").write_text("".join(f"{name} {path.relative_to(tmp_path)}\n" for name, path in paths.items()))
     sessvar("init", folder, "-o", tmp_path / "a")
     assert "No problems" in sessvar("check", tmp_path / "a/config.yaml", *SMALL).stdout
     (folder / "wav.scp").write_text(f"s0-0 touch {tmp_path}/ran |\n")
@@ -159,9 +144,7 @@ def test_voxceleb_scores_exactly_the_official_trials(tmp_path):
 
 @pytest.mark.parametrize(("name", "limit"), [("an4", 8), ("speech-commands", 8)])
 def test_real_speech(shared, tmp_path, name, limit):
-    result = sessvar(
-        "run", name, "--data", shared / "data" / name, "--work", tmp_path, "--system", "gmm", "--json"
-    )
+    result = sessvar("run", name, "--data", shared / "data" / name, "--work", tmp_path, "--system", "gmm", "--json")
     assert json.loads(result.stdout)[-1]["eval_hter"] < limit
     for pair in databases.generate(name, shared / "data" / name).pairs.get("dev", []):
         assert pair.model.rpartition("-")[2] == pair.probe.partition("/")[0]
@@ -173,6 +156,4 @@ def test_a_missing_extra_says_what_to_install(recordings, tmp_path, monkeypatch)
         monkeypatch.setattr(
             "sessvar_cli.errors.find_spec", lambda name, absent=module: None if name == absent else True
         )
-        assert (
-            f"pip install '.[{extra}]'" in sessvar("train-net", tmp_path / "a/config.yaml", fails=True).stderr
-        )
+        assert f"pip install '.[{extra}]'" in sessvar("train-net", tmp_path / "a/config.yaml", fails=True).stderr

@@ -25,16 +25,14 @@ def test_a_sweep_shares_work_marks_the_impossible_and_chooses_on_dev(finished):
     again = finished("sweep", *grid)
     assert not again.stderr
     best = {
-        s: min((r for r in rows[:-1] if r["system"] == s), key=lambda r: r["dev_eer"])["point"]
-        for s in ("isv", "jfa")
+        s: min((r for r in rows[:-1] if r["system"] == s), key=lambda r: r["dev_eer"])["point"] for s in ("isv", "jfa")
     }
     chosen = yaml.safe_load(again.stdout.partition("# Chosen on dev")[2])
     assert chosen == {"isv": {"n_x": best["isv"]["isv.n_x"]}, "jfa": {"n_y": best["jfa"]["jfa.n_y"]}}
 
 
 @pytest.mark.parametrize(
-    "grid",
-    ["norm=none,z,zt", "features.block_size=2,5,6", "train.people=4,6,9", "face.tan_triggs=true,false,maybe"],
+    "grid", ["norm=none,z,zt", "features.block_size=2,5,6", "train.people=4,6,9", "face.tan_triggs=true,false,maybe"]
 )
 def test_any_key_can_be_swept(finished, grid):
     rows = json.loads(finished("sweep", "--system", "isv", "--grid", grid, "--json").stdout)
@@ -46,9 +44,7 @@ def test_a_misspelt_key_stops_a_sweep(study):
 
 
 def test_a_larger_subspace_keeps_less_variation(finished):
-    rows = json.loads(
-        finished("analyze", "--grid", "isv.n_x=2,8,24", "-o", finished.root / "f.pdf", "--json").stdout
-    )
+    rows = json.loads(finished("analyze", "--grid", "isv.n_x=2,8,24", "-o", finished.root / "f.pdf", "--json").stdout)
     within = [row["within_ratio"] for row in rows]
     assert 1 > within[0] > within[1] > within[2] > 0
     assert (finished.root / "f.pdf").read_bytes().startswith(b"%PDF")
@@ -57,10 +53,7 @@ def test_a_larger_subspace_keeps_less_variation(finished):
 
 def test_conditions_add_up_and_systems_are_compared(reference):
     arguments = ("--by", "Camera", "--compare", "isv", "mrh", "--metrics")
-    rows = {
-        (row["system"], row["norm"]): row
-        for row in json.loads(reference("evaluate", *arguments, "--json").stdout)
-    }
+    rows = {(row["system"], row["norm"]): row for row in json.loads(reference("evaluate", *arguments, "--json").stdout)}
     isv = rows["isv", "zt"]
     assert sum(line["hter"] for line in isv["conditions"]) / 2 == pytest.approx(isv["eval_hter"])
     assert isv["comparisons"][0]["difference"] == isv["eval_hter"] - rows["mrh", "zt"]["eval_hter"]
@@ -98,9 +91,7 @@ def test_the_report_is_self_contained_and_names_stay_text(finished):
     assert f",'{name}," in next(parts.glob("*camera.csv")).read_text()
     assert r"\$\textbackslash{}input\{x\}\$\_\&" in next(parts.glob("*camera.tex")).read_text()
 
-    finished(
-        "report", "-o", finished.root / "r.html", "--faces", relevance=2
-    )  # the sweep was not run with this
+    finished("report", "-o", finished.root / "r.html", "--faces", relevance=2)  # the sweep was not run with this
     page = Page(finished.root / "r.html")
     assert "Faces" in page.text
     assert "over isv.n_x" not in page.text

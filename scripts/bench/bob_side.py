@@ -9,11 +9,7 @@ from bob.learn.em import GMMMachine, GMMStats, ISVMachine, JFAMachine, linear_sc
 
 def ubm_of(given):
     ubm = GMMMachine(
-        len(given["weights"]),
-        update_means=True,
-        update_variances=True,
-        update_weights=True,
-        max_fitting_steps=1,
+        len(given["weights"]), update_means=True, update_variances=True, update_weights=True, max_fitting_steps=1
     )
     ubm.weights, ubm.means, ubm.variances = given["weights"], given["means"], given["variances"]
     return ubm
@@ -82,14 +78,10 @@ def score(given):
     if given["U"].size:
         machine = machine_of(given, ubm)
         models = [machine.enroll(pair) for pair in pairs]
-        scores, seconds = timed(
-            lambda: [[machine.score(model, [probe]) for probe in probes] for model in models]
-        )
+        scores, seconds = timed(lambda: [[machine.score(model, [probe]) for probe in probes] for model in models])
     else:
         means = [(a.sum_px + b.sum_px + 4 * ubm.means) / (a.n + b.n + 4)[:, None] for a, b in pairs]
-        scores, seconds = timed(
-            lambda: linear_scoring(np.array(means), ubm, probes, frame_length_normalization=True)
-        )
+        scores, seconds = timed(lambda: linear_scoring(np.array(means), ubm, probes, frame_length_normalization=True))
     return {"scores": np.array(scores), "seconds": seconds}
 
 
@@ -100,9 +92,7 @@ def measure(given):
     dev, test = ((given[f"{group}_impostor"], given[f"{group}_genuine"]) for group in ("dev", "eval"))
     threshold = bob.measure.eer_threshold(*dev)
     far, frr = np.array([bob.measure.farfrr(*test, t) for t in [*test[1], np.inf]]).T
-    ranked = [
-        (row[~genuine], row[genuine]) for row, genuine in zip(given["matrix"], given["labels"], strict=True)
-    ]
+    ranked = [(row[~genuine], row[genuine]) for row, genuine in zip(given["matrix"], given["labels"], strict=True)]
     return {
         "threshold": threshold,
         "dev_eer": 50 * sum(bob.measure.farfrr(*dev, threshold)),

@@ -44,9 +44,7 @@ def whole_runs(bench):
         row(name, *sessvar(*arguments)[:2])
     group = bench.experiment().data.protocol.groups["dev"]
     enrolled, *probes = (
-        (sample.file, sample.eyes)
-        for template in (group.models[0], *group.probes[:40])
-        for sample in template.samples
+        (sample.file, sample.eyes) for template in (group.models[0], *group.probes[:40]) for sample in template.samples
     )
     person = (model := sessvar_cli.load(bench.scratch / "model.h5")).enroll(enrolled)
     sources = {"given": probes} | ({"detected": [path for path, _ in probes]} if find_spec("dlib") else {})
@@ -64,11 +62,7 @@ def front_end(bench):
     experiment = bench.experiment("extract")
     paths = [sample.file for sample in experiment.data.protocol.origins]
     table(
-        f"The front end on {len(paths):,} images, in seconds",
-        "Stage",
-        "sessvar",
-        "Decoding and writing alone",
-        "Ratio",
+        f"The front end on {len(paths):,} images, in seconds", "Stage", "sessvar", "Decoding and writing alone", "Ratio"
     )
 
     def write(job):
@@ -81,15 +75,11 @@ def front_end(bench):
 
     totals, filler = np.zeros(2), np.random.default_rng(0).bytes(50 << 20)
     for stage in ("preprocess", "extract"):
-        sizes = list(
-            enumerate(size for artifact in experiment.stage(stage) for size in artifact.sizes.values())
-        )
+        sizes = list(enumerate(size for artifact in experiment.stage(stage) for size in artifact.sizes.values()))
         floor = fastest(lambda s=sizes: list(bench.executor.map(write, s)), 1)[1]
         for path in [*bench.scratch.glob("*.bytes"), *(bench.scratch / "muct" / stage).glob("*/*")]:
             path.unlink()
-        floor += (
-            fastest(lambda: list(bench.executor.map(decode, paths)), 2)[1] if stage == "preprocess" else 0
-        )
+        floor += fastest(lambda: list(bench.executor.map(decode, paths)), 2)[1] if stage == "preprocess" else 0
         ours = sessvar(stage, *bench.arguments).seconds
         row(f"`{stage}`", ours, floor, ours / floor)
         totals += ours, floor
@@ -117,10 +107,7 @@ def shapes(bench):
     paths = Path(sessvar("path", "score", *options).output).glob("*.h5")
     arrays = [files.read(path)[1] for path in paths]
     trials = sum(part["scores"].size + part["cohort_scores"].size for part in arrays)
-    row(
-        "isv, scoring=exact",
-        f"`score` {seconds:.1f} for {trials:,} trials: {1e3 * seconds / trials:.2f} ms each",
-    )
+    row("isv, scoring=exact", f"`score` {seconds:.1f} for {trials:,} trials: {1e3 * seconds / trials:.2f} ms each")
 
 
 def at_scale(bench):
@@ -154,16 +141,7 @@ def at_scale(bench):
     listed.take_cohorts_from_other_group()
     lists.write(listed, folder / "protocol")
     options = ["--system", "isv", "--set", "isv.n_x=160"]
-    large = [
-        "paper",
-        "--data",
-        folder / "data",
-        "--protocol",
-        folder / "protocol",
-        "--work",
-        folder / "work",
-        *options,
-    ]
+    large = ["paper", "--data", folder / "data", "--protocol", folder / "protocol", "--work", folder / "work", *options]
     table(
         f"{len(jobs):,} images and {2 * 64 * 64 * 93:,} trials, ISV with n_x = 160 and ZT-norm",
         "Stage",
@@ -206,9 +184,7 @@ def many_trials(bench):
             np.save(folder / f"data/{person}-{shot}.npy", centre + 2 * rng.normal(size=(20, 8)))
             name = lists.TRAIN if person >= 2500 else f"dev/{lists.PROBES if shot else lists.MODELS}"
             listed.add(name, Entry(f"{person}-{shot}.npy", str(person)))
-    listed.entries |= dict.fromkeys(
-        (f"train/{lists.T_MODELS}", f"train/{lists.Z_PROBES}"), listed.entries[lists.TRAIN]
-    )
+    listed.entries |= dict.fromkeys((f"train/{lists.T_MODELS}", f"train/{lists.Z_PROBES}"), listed.entries[lists.TRAIN])
     lists.write(listed, folder / "protocol")
     options = [
         "paper",

@@ -77,9 +77,7 @@ class Bench:
             self.scratch / "out.npz",
         ]
         subprocess.run(
-            command,
-            check=True,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": str(threads), "PYTHONWARNINGS": "ignore"},
+            command, check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": str(threads), "PYTHONWARNINGS": "ignore"}
         )
         return dict(np.load(self.scratch / "out.npz"))
 
@@ -118,7 +116,4 @@ def table(title, *header):
 
 
 def row(*cells):
-    print(
-        f"| {' | '.join(f'{cell:.3g}' if isinstance(cell, float) else str(cell) for cell in cells)} |",
-        flush=True,
-    )
+    print(f"| {' | '.join(f'{cell:.3g}' if isinstance(cell, float) else str(cell) for cell in cells)} |", flush=True)

@@ -61,11 +61,7 @@ def statistics(bench):
         )
     samples = sum(len(one.pool.places) for one in bench.experiment("stats").stage("stats"))
     command = min(sessvar("stats", *bench.arguments, "--force").seconds for _ in range(3)) / samples
-    versus = (
-        f"{times['scikit-learn'] / command:.1f} times as fast as scikit-learn"
-        if "scikit-learn" in times
-        else ""
-    )
+    versus = f"{times['scikit-learn'] / command:.1f} times as fast as scikit-learn" if "scikit-learn" in times else ""
     row("The whole `sessvar stats` command", 1e3 * command, command / ours, versus)
 
 
@@ -74,9 +70,7 @@ def em(bench):
 
     def iterate(images):
         batches = [np.concatenate(images[start : start + 8]) for start in range(0, len(images), 8)]
-        return fastest(
-            lambda: ubm.update(gmm, corpus(bench, batches).total(partial(gmm.moments, order=2)), 5e-4).means
-        )
+        return fastest(lambda: ubm.update(gmm, corpus(bench, batches).total(partial(gmm.moments, order=2)), 5e-4).means)
 
     means, ours = iterate(features)
     table(
@@ -103,10 +97,7 @@ def em(bench):
                 iterate(features[:BOB_IMAGES])[0],
                 gmm.moments(np.concatenate(features[:BOB_IMAGES]), 0).sums,
             )
-            theirs, seconds = (
-                np.where(counts > 1, result["means"], expected),
-                seconds * len(features) / BOB_IMAGES,
-            )
+            theirs, seconds = (np.where(counts > 1, result["means"], expected), seconds * len(features) / BOB_IMAGES)
         row(name, seconds, seconds / ours, _agreement(theirs, expected))
 
 
@@ -123,16 +114,11 @@ def subspaces(bench):
     for n_x, n_y in ((40, 0), (160, 0), (40, 10), (320, 0)):
         start = training.initial(bench.ubm.variances, 4, n_x, n_y, np.random.default_rng(0))
 
-        def train(
-            batches, iterations, start=start, trainer=training.train_jfa if n_y else training.train_isv
-        ):
+        def train(batches, iterations, start=start, trainer=training.train_jfa if n_y else training.train_isv):
             return list(trainer(start, corpus(bench, batches), [], iterations))[-1]
 
         ours = fastest(partial(train, bench.training, 3))[1] / 3 / images
-        name, batch = (
-            f"JFA, n_x = {n_x}, n_y = {n_y} (V, U and D)" if n_y else f"ISV, n_x = {n_x}",
-            bench.training[0],
-        )
+        name, batch = (f"JFA, n_x = {n_x}, n_y = {n_y} (V, U and D)" if n_y else f"ISV, n_x = {n_x}", bench.training[0])
         if not bench.bob or n_x > 160:
             row(name, 1e3 * ours, "not run" if bench.bob else "skipped: not installed", "", "")
             continue
@@ -168,9 +154,7 @@ def scoring(bench):
     if not bench.bob:
         row("Bob", "skipped: not installed", "", "")
         return
-    result = bench.in_bob(
-        "score", **to_arrays(model), counts=stats.counts[:12], first=stats.first[:12], enrolled=4
-    )
+    result = bench.in_bob("score", **to_arrays(model), counts=stats.counts[:12], first=stats.first[:12], enrolled=4)
     theirs = float(result["seconds"]) / result["scores"].size
     row("Bob", 1e3 * theirs, f"{theirs / ours:,.0f}", _agreement(result["scores"], scores[:2, 4:12]))
 
@@ -188,7 +172,4 @@ def _error(gmm, vectors, found):
     posteriors = np.exp(logs - logs.max(1, keepdims=True))
     posteriors /= posteriors.sum(1, keepdims=True)
     counts = posteriors.sum(0)
-    return max(
-        difference(found[0], counts),
-        difference(found[1], posteriors.T @ vectors - counts[:, None] * gmm.means),
-    )
+    return max(difference(found[0], counts), difference(found[1], posteriors.T @ vectors - counts[:, None] * gmm.means))

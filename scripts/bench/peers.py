@@ -38,10 +38,7 @@ def _mixture(ubm, **options):
 
 def _best_tile(bench, one_image):
     return min(
-        (
-            fastest(lambda t=tile: list(bench.executor.map(partial(one_image, t), bench.features)))
-            for tile in TILES
-        ),
+        (fastest(lambda t=tile: list(bench.executor.map(partial(one_image, t), bench.features))) for tile in TILES),
         key=lambda pair: pair[1],
     )
 
@@ -105,11 +102,10 @@ def kaldi_sums(bench, flags):
     def text(array):
         return "[\n" + "\n".join(" ".join(map(repr, row)) for row in np.atleast_2d(array).tolist()) + " ]"
 
-    model = f"<DiagGMM> <WEIGHTS> {text(ubm.weights).replace(chr(10), ' ')} <MEANS_INVVARS> {text(ubm.means / ubm.variances)}"
+    model = f"<DiagGMM> <WEIGHTS> {text(ubm.weights).replace(chr(10), ' ')}"
+    model += f" <MEANS_INVVARS> {text(ubm.means / ubm.variances)}"
     (folder / "ubm.txt").write_text(f"{model} <INV_VARS> {text(1 / ubm.variances)} </DiagGMM>\n")
-    subprocess.run(
-        [program("gmm-global-copy"), folder / "ubm.txt", folder / "ubm"], check=True, capture_output=True
-    )
+    subprocess.run([program("gmm-global-copy"), folder / "ubm.txt", folder / "ubm"], check=True, capture_output=True)
     for core in range(cores):
         with (folder / f"{core}.ark").open("wb") as archive:
             for index, vectors in enumerate(bench.features[core::cores]):

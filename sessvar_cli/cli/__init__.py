@@ -8,8 +8,7 @@ from sessvar_cli.cli.root import main
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # workers get one BLAS thread each; a pool would idle
 
 main.add_section(
-    "Getting started",
-    [demo.demo, data.init, data.annotate, data.protocol, data.import_, data.check, studies.show],
+    "Getting started", [demo.demo, data.init, data.annotate, data.protocol, data.import_, data.check, studies.show]
 )
 main.add_section("Experiments", [pipeline.run, pipeline.status, studies.sweep, cluster.submit])
 main.add_section("Stages, in pipeline order", [*pipeline.STAGE_COMMANDS, evaluate.evaluate])

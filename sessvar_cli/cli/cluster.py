@@ -35,8 +35,7 @@ def submit(request: Request, grids: tuple[str, ...], dry_run: bool) -> None:
     elif dry_run:
         click.echo(folder)
         click.echo(
-            f"Wrote the batch scripts. To submit them: {shlex.join(['bash', str(folder / 'submit.sh')])}",
-            err=True,
+            f"Wrote the batch scripts. To submit them: {shlex.join(['bash', str(folder / 'submit.sh')])}", err=True
         )
     else:
         printing.table(

@@ -72,11 +72,7 @@ def init(
     ):
         entries, undecided = onboarding.detect(data, entries, jobs), False
     eyeless = 0 if cropped or undecided else sum(entry.eyes is None for entry in entries)
-    keys = {
-        "cropped": cropped,
-        **({"annotations": "eyes.csv"} if undecided else {}),
-        "skip_unreadable": eyeless > 0,
-    }
+    keys = {"cropped": cropped, **({"annotations": "eyes.csv"} if undecided else {}), "skip_unreadable": eyeless > 0}
     _list_sizes(onboarding.initialise(output, data, entries, seed, keys))
     if eyeless:
         click.echo(f"{eyeless} images have no eye positions, and will be reported as failures to acquire.")
@@ -111,9 +107,7 @@ def annotate(source: Path, output: Path, jobs: int | None) -> None:
         raise UserError(f"{source} holds no images. Check the path.")
     entries = onboarding.detect(data, entries, jobs)
     onboarding.write_eyes(output, entries)
-    click.echo(
-        f"{output}: eyes found in {sum(bool(entry.eyes) for entry in entries):,} of {len(entries):,} images"
-    )
+    click.echo(f"{output}: eyes found in {sum(bool(entry.eyes) for entry in entries):,} of {len(entries):,} images")
 
 
 @click.command(epilog=example("sessvar protocol banca ~/banca -o banca-lists --annotations ~/banca-eyes"))
@@ -135,9 +129,7 @@ def protocol(name: str, data: Path, output: Path, annotations: Path | None) -> N
     listed = databases.generate(name.lower(), data)
     if annotations:
         eyes = Annotations(annotations)
-        listed.entries = {
-            list_name: onboarding.annotated(rows, eyes) for list_name, rows in listed.entries.items()
-        }
+        listed.entries = {list_name: onboarding.annotated(rows, eyes) for list_name, rows in listed.entries.items()}
     lists.write(listed, output)
     _list_sizes(listed)
 
@@ -157,17 +149,13 @@ def check(request: Request) -> None:
     click.echo(f"train: {len(train):,} samples of {len({sample.subject for sample in train}):,} people")
     for name, group in data.protocol.groups.items():
         genuine, total = count_trials(group)
-        click.echo(
-            f"{name}: {len(group.models):,} models, {genuine:,} genuine and {total - genuine:,} impostor trials"
-        )
+        click.echo(f"{name}: {len(group.models):,} models, {genuine:,} genuine and {total - genuine:,} impostor trials")
     click.echo("No problems found.")
 
 
 @click.command(
     "import",
-    epilog=example(
-        "sessvar import study.yaml --ubm ubm.hdf5 --jfa jfa.hdf5 -o bob.yaml", "sessvar run bob.yaml"
-    ),
+    epilog=example("sessvar import study.yaml --ubm ubm.hdf5 --jfa jfa.hdf5 -o bob.yaml", "sessvar run bob.yaml"),
 )
 @with_request()
 @click.option("--ubm", type=FILE, help="Bob's UBM, in the new or the legacy layout.")

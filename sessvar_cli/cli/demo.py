@@ -11,9 +11,7 @@ from sessvar_cli.cli.root import example
 
 
 @click.command(
-    epilog=example(
-        "sessvar demo", "sessvar demo -o tour && sessvar status atnt --data tour/atnt --work tour/work"
-    )
+    epilog=example("sessvar demo", "sessvar demo -o tour && sessvar status atnt --data tour/atnt --work tour/work")
 )
 @output_option("DIR", "Keep the faces and the work folder here.  [default: keep nothing]", required=False)
 @jobs_option

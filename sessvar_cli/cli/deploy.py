@@ -30,22 +30,16 @@ def pack(request: Request, output: Path) -> None:
     experiment = request.experiment()
     with request.runner() as runner:
         facts = packing.pack(experiment, runner, output)
-    click.echo(
-        "{}: {system}, norm {norm}, threshold {threshold:.4g}, dev EER {dev_eer:.2f}%".format(output, **facts)
-    )
+    click.echo("{}: {system}, norm {norm}, threshold {threshold:.4g}, dev EER {dev_eer:.2f}%".format(output, **facts))
 
 
 @click.command(epilog=example("sessvar verify model.h5 --enroll a1.jpg --enroll a2.jpg --probe b.jpg"))
 @model_argument
-@click.option(
-    "--enroll", "references", type=FILE, multiple=True, required=True, help="A sample of the claimed person."
-)
+@click.option("--enroll", "references", type=FILE, multiple=True, required=True, help="A sample of the claimed person.")
 @probe_option
 @annotations_option
 @json_option
-def verify(
-    model: Path, references: tuple[Path, ...], probe: Path, annotations: Path | None, as_json: bool
-) -> None:
+def verify(model: Path, references: tuple[Path, ...], probe: Path, annotations: Path | None, as_json: bool) -> None:
     """Decide whether a probe is of the enrolled person.
 
     Without --annotations, the eyes of uncropped faces are found automatically.
@@ -75,18 +69,13 @@ def verify(
 @annotations_option
 @click.option("--top", type=click.IntRange(1), default=10, show_default=True, help="How many people to list.")
 @json_option
-def identify(
-    model: Path, gallery: Path, probe: Path, annotations: Path | None, top: int, as_json: bool
-) -> None:
+def identify(model: Path, gallery: Path, probe: Path, annotations: Path | None, top: int, as_json: bool) -> None:
     """Rank the people of a gallery by how well they match a probe."""
     import sessvar_cli
 
     verifier, source = sessvar_cli.load(model), _sources(annotations)
     ranking = verifier.identify(verifier.enroll_gallery(gallery, source), source(probe))[:top]
-    rows = [
-        {"rank": rank, "person": person} | _facts(decision)
-        for rank, (person, decision) in enumerate(ranking, 1)
-    ]
+    rows = [{"rank": rank, "person": person} | _facts(decision) for rank, (person, decision) in enumerate(ranking, 1)]
     if as_json:
         printing.as_json(rows)
     else:
@@ -105,11 +94,7 @@ def _facts(decision: "Decision") -> dict[str, Any]:
 
 
 def _texts(facts: dict[str, Any]) -> tuple[str, ...]:
-    return (
-        f"{facts['score']:.4f}",
-        f"{facts['likelihood_ratio']:.3g}",
-        "accept" if facts["accepted"] else "reject",
-    )
+    return (f"{facts['score']:.4f}", f"{facts['likelihood_ratio']:.3g}", "accept" if facts["accepted"] else "reject")
 
 
 def _sources(annotations: Path | None) -> Callable[[Path], "Source"]:
@@ -124,15 +109,12 @@ def _sources(annotations: Path | None) -> Callable[[Path], "Source"]:
         parts = path.absolute().parts
         try:
             eyes = next(
-                filter(None, (known.eyes("/".join(parts[i:]), by_name=False) for i in range(1, len(parts)))),
-                None,
+                filter(None, (known.eyes("/".join(parts[i:]), by_name=False) for i in range(1, len(parts)))), None
             )
         except ValueError as error:
             raise UserError(f"{path}: {error}. Correct the eye file.") from error
         if eyes is None:
-            raise UserError(
-                f"{annotations} has no eye positions for {path}. Add them, or leave out --annotations."
-            )
+            raise UserError(f"{annotations} has no eye positions for {path}. Add them, or leave out --annotations.")
         return path, eyes
 
     return source

@@ -23,12 +23,8 @@ from sessvar_cli.stages.catalogue import STAGES
 @with_request(required=False)
 @force_option
 @click.option("--metrics", is_flag=True, help="Add FRR at evaluation.far, minDCF, Cllr, AUC and rank-1.")
-@click.option(
-    "--by", "columns", multiple=True, metavar="COLUMN", help="Add rates for each value of a probe column."
-)
-@click.option(
-    "--compare", "pairs", nargs=2, multiple=True, metavar="SYSTEM SYSTEM", help="Add a paired test."
-)
+@click.option("--by", "columns", multiple=True, metavar="COLUMN", help="Add rates for each value of a probe column.")
+@click.option("--compare", "pairs", nargs=2, multiple=True, metavar="SYSTEM SYSTEM", help="Add a paired test.")
 @click.option("--dev", type=FILE, help="A dev score file, in a format of Bob or Kaldi.")
 @click.option("--eval", "test", type=FILE, help="An eval score file.")
 @click.option("--trials", "keys", type=FILE, multiple=True, help="The labels of Kaldi's three-column scores.")
@@ -62,14 +58,11 @@ def evaluate(
         compared = [[experiment.evaluation(name.lower()) for name in pair] for pair in pairs]
         with request.runner() as runner:
             runner.stage(
-                list(dict.fromkeys([*experiment.evaluations, *(one for pair in compared for one in pair)])),
-                force=force,
+                list(dict.fromkeys([*experiment.evaluations, *(one for pair in compared for one in pair)])), force=force
             )
             with runner.advising("evaluate"):
                 rows = experiment.rows()
-                conditions = {
-                    column: breakdown.by_condition(experiment, column.lower()) for column in columns
-                }
+                conditions = {column: breakdown.by_condition(experiment, column.lower()) for column in columns}
                 comparisons = [breakdown.compare(*pair) for pair in compared]
     if as_json:
         for row in rows:
@@ -79,9 +72,7 @@ def evaluate(
                 for line in lines
                 if (line["system"], line["norm"]) == (row["system"], row["norm"])
             ]
-            tests = [
-                line for line in comparisons if (line["first"], line["norm"]) == (row["system"], row["norm"])
-            ]
+            tests = [line for line in comparisons if (line["first"], line["norm"]) == (row["system"], row["norm"])]
             row |= ({"conditions": own} if own else {}) | ({"comparisons": tests} if tests else {})
         printing.as_json(rows)
         return

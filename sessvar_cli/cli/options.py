@@ -24,9 +24,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
-work_option = click.option(
-    "--work", type=PATH, metavar="DIR", help="Where artifacts live.  [default: ./work]"
-)
+work_option = click.option("--work", type=PATH, metavar="DIR", help="Where artifacts live.  [default: ./work]")
 jobs_option = click.option(
     "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Cores to use.  [default: all given]"
 )
@@ -105,14 +103,10 @@ class Request:
 def request_options(command: Command) -> Command:
     """The options that override a config."""
     options = [
-        click.option(
-            "--data", type=PATH, metavar="DIR", help="The folder that the protocol's paths start from."
-        ),
+        click.option("--data", type=PATH, metavar="DIR", help="The folder that the protocol's paths start from."),
         click.option("--protocol", type=PATH, metavar="DIR", help="The protocol's folder or tarball."),
         work_option,
-        click.option(
-            "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Override a config key."
-        ),
+        click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Override a config key."),
         click.option("--system", "systems", multiple=True, metavar="NAME", help="Use only these systems."),
     ]
     return functools.reduce(lambda function, option: option(function), reversed(options), command)
@@ -129,9 +123,7 @@ def with_request(computes: bool = True, required: bool = True) -> Callable[[Comm
             own = {name: options.pop(name) for name in Request.__dataclass_fields__ if name in options}
             command(Request(**own), **options)
 
-        return source(
-            request_options(jobs_option(dask_option(device_option(wrapper))) if computes else wrapper)
-        )
+        return source(request_options(jobs_option(dask_option(device_option(wrapper))) if computes else wrapper))
 
     return decorate
 

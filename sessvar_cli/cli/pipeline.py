@@ -60,11 +60,7 @@ def status(request: Request) -> None:
     experiment = request.experiment()
     jobs = slurm.notes(experiment.config.work)
     rows = [
-        (
-            one.stage,
-            one.label,
-            describe(one) + (f"; {jobs[one.name]}" if one.name in jobs and not one.current else ""),
-        )
+        (one.stage, one.title, describe(one) + (f"; {jobs[one.name]}" if one.name in jobs and not one.current else ""))
         for one in experiment.artifacts()
     ]
     printing.table(None, rows)

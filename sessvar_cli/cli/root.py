@@ -54,9 +54,7 @@ class Root(click.Group):
                 if error.filename
                 else os.strerror(error.errno or 0)
             )
-            raise click.ClickException(
-                f"{cause}. {CURES.get(error.errno or 0, 'Check the path.')}"
-            ) from error
+            raise click.ClickException(f"{cause}. {CURES.get(error.errno or 0, 'Check the path.')}") from error
         except MemoryError as error:
             raise click.ClickException("Out of memory. Lower --jobs, or ask for more memory.") from error
         except (KeyboardInterrupt, Stopped) as stop:

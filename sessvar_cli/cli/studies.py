@@ -34,9 +34,7 @@ def sweep(request: Request, grids: tuple[str, ...], as_json: bool) -> None:
 @click.command(epilog=example("sessvar analyze muct --data ~/muct --grid isv.n_x=10,40,160 -o figure6.pdf"))
 @with_request()
 @grid_option(required=False)
-@output_option(
-    "FILE", "The figure of a grid, as PDF, PNG or SVG.  [default: WORK/variation.png]", required=False
-)
+@output_option("FILE", "The figure of a grid, as PDF, PNG or SVG.  [default: WORK/variation.png]", required=False)
 @json_option
 def analyze(request: Request, grids: tuple[str, ...], output: Path | None, as_json: bool) -> None:
     """Measure the variation that ISV and JFA keep (eq. 43, 44; Figure 6)."""
@@ -66,9 +64,7 @@ def analyze(request: Request, grids: tuple[str, ...], output: Path | None, as_js
 @click.command(epilog=example("sessvar report muct --data ~/muct -o report.html"))
 @with_request()
 @output_option("FILE", "The page. Its tables and plots also go to a folder beside it.")
-@click.option(
-    "--faces", is_flag=True, help="Include a contact sheet. Check that you may publish these faces."
-)
+@click.option("--faces", is_flag=True, help="Include a contact sheet. Check that you may publish these faces.")
 def report(request: Request, output: Path, faces: bool) -> None:
     """Write the tables, curves, sweeps and config as one HTML page."""
     from sessvar_cli.studies import report
@@ -82,12 +78,8 @@ def report(request: Request, output: Path, faces: bool) -> None:
 @click.command(epilog=example("sessvar show study/config.yaml -o faces.png"))
 @with_request(computes=False)
 @output_option("FILE", "The picture, as PNG.  [default: WORK/faces.png]", required=False)
-@click.option(
-    "--count", type=click.IntRange(1, 1200), default=36, show_default=True, help="How many samples."
-)
-@click.option(
-    "--match", "pattern", default="", metavar="TEXT", help="Only samples whose path holds this text."
-)
+@click.option("--count", type=click.IntRange(1, 1200), default=36, show_default=True, help="How many samples.")
+@click.option("--match", "pattern", default="", metavar="TEXT", help="Only samples whose path holds this text.")
 def show(request: Request, output: Path | None, count: int, pattern: str) -> None:
     """Draw crops beside their normalised faces, to check the eyes."""
     from sessvar_cli.studies import contact_sheet

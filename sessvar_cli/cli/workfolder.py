@@ -29,9 +29,7 @@ def results(request: Request, as_json: bool) -> None:
     elif rows:
         printing.show(history.table(rows))
     else:
-        click.echo(
-            f"{work} holds no finished experiment. Check --work, or start one with 'sessvar run'.", err=True
-        )
+        click.echo(f"{work} holds no finished experiment. Check --work, or start one with 'sessvar run'.", err=True)
 
 
 @click.command(epilog=example('h5dump -H "$(sessvar path train-isv muct --data ~/muct)/model.h5"'))
@@ -49,9 +47,7 @@ def path(request: Request, stage: str) -> None:
 
 
 @click.command(epilog=example("sessvar inspect work/train-ubm/*"))
-@click.argument(
-    "paths", type=click.Path(exists=True, path_type=Path), nargs=-1, required=True, metavar="PATH..."
-)
+@click.argument("paths", type=click.Path(exists=True, path_type=Path), nargs=-1, required=True, metavar="PATH...")
 def inspect(paths: tuple[Path, ...]) -> None:
     """Describe an artifact, or one of its files."""
     from sessvar_cli.config.syntax import dump
@@ -67,9 +63,7 @@ def inspect(paths: tuple[Path, ...]) -> None:
 @click.option("--drop-features", is_flag=True, help="Also remove the features. All that follows stays valid.")
 @click.option("--dry-run", is_flag=True, help="Only list.")
 @click.option("--yes", is_flag=True, help="Do not ask before removing artifacts.")
-def gc(
-    sources: tuple[str, ...], unused: bool, drop_features: bool, dry_run: bool, yes: bool, **options: Any
-) -> None:
+def gc(sources: tuple[str, ...], unused: bool, drop_features: bool, dry_run: bool, yes: bool, **options: Any) -> None:
     """Show disk use by stage, and remove what is not needed.
 
     By default only abandoned temporary files go. Running and queued jobs keep what they use.
@@ -93,16 +87,12 @@ def gc(
     listed = cleaning.plan(work, keep, drop_features)
     click.echo("\nTo remove:" if listed else "\nNothing to remove.")
     if listed:
-        printing.table(
-            None, [(str(one.place), size_text(cleaning.size(one.files)), one.reason) for one in listed]
-        )
+        printing.table(None, [(str(one.place), size_text(cleaning.size(one.files)), one.reason) for one in listed])
     if dry_run or not listed:
         return
     if (unused or drop_features) and not yes:
         click.confirm("Remove these? (--yes skips this question)", abort=True, err=True)
-    removals = [
-        one for one in cleaning.plan(work, keep, drop_features) if one in listed
-    ]  # a job may have started
+    removals = [one for one in cleaning.plan(work, keep, drop_features) if one in listed]  # a job may have started
     for removal in removals:
         cleaning.remove(removal)
     click.echo(f"Removed {sum(len(one.files) for one in removals):,} files.")

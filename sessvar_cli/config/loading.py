@@ -119,9 +119,7 @@ def _explain(key: str, prefix: str, fault: Mapping[str, Any]) -> str:
     if fault["type"] == "extra_forbidden":
         section, _, name = key.rpartition(".")
         keys = [*flatten(Config().model_dump()), *Config.model_fields, "extends"]
-        keys += [
-            f"{section}.{field}" for field in Resources.model_fields if section.startswith("slurm.stages.")
-        ]
+        keys += [f"{section}.{field}" for field in Resources.model_fields if section.startswith("slurm.stages.")]
         if isinstance(fault["input"], dict) and fault["input"]:
             key = f"{key}.{next(iter(flatten(fault['input'])), '')}"
         namesakes = [other for other in keys if other.endswith(f".{name}")]
@@ -129,9 +127,5 @@ def _explain(key: str, prefix: str, fault: Mapping[str, Any]) -> str:
         return f"Unknown config key '{prefix}{key}'. {hint}"
     if not key:
         return f"{prefix}{fault['msg'].removeprefix('Value error, ')}."
-    reason = (
-        "it holds further keys, as in 'ubm: {components: 256}'"
-        if fault["type"] == "model_type"
-        else fault["msg"]
-    )
+    reason = "it holds further keys, as in 'ubm: {components: 256}'" if fault["type"] == "model_type" else fault["msg"]
     return f"{prefix}{key} cannot be '{syntax.show(fault['input'])}': {reason[0].lower()}{reason[1:]}."

@@ -13,11 +13,7 @@ def _whole(value: Any) -> Any:
         number = Decimal(value) if isinstance(value, str) else None
     except InvalidOperation:
         return value
-    return (
-        int(number)
-        if number and number.is_finite() and number.adjusted() < 19 and number == int(number)
-        else value
-    )
+    return int(number) if number and number.is_finite() and number.adjusted() < 19 and number == int(number) else value
 
 
 def _lower(value: Any) -> Any:
@@ -40,6 +36,7 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$", max_length=40), Lower]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 
+MAX_FACE_VALUES = 4_000_000
 NETWORKS = ("ovp", "gap", "fcn", "xvector", "dvector")
 SYSTEMS = ("gmm", "mrh", "isv", "jfa", "ivector", "plda", *NETWORKS, "fusion")
 
@@ -186,9 +183,9 @@ class Settings(Section):
         if size > min(self.face.height, self.face.width):
             raise ValueError(f"features.block_size {size} is larger than the face. Lower it")
         if kept >= size**2:
-            raise ValueError(
-                f"features.n_dct is {kept}, but blocks of {size}x{size} have {size**2 - 1}. Lower it"
-            )
+            raise ValueError(f"features.n_dct is {kept}, but blocks of {size}x{size} have {size**2 - 1}. Lower it")
+        if self.face.height * self.face.width * kept > MAX_FACE_VALUES * self.features.step**2:
+            raise ValueError(f"a face's pixels times features.n_dct exceed {MAX_FACE_VALUES:,}, the limit. Lower one")
         if self.audio.cepstra > self.audio.bands:
             raise ValueError(f"audio.cepstra is {self.audio.cepstra}, more than audio.bands. Lower it")
         return self

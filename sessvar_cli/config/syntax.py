@@ -39,9 +39,7 @@ def nest(flat: Mapping[str, Any]) -> Tree:
     tree: Tree = {}
     for dotted, value in flat.items():
         if dotted.count(".") > MAX_DEPTH:
-            raise UserError(
-                f"The key '{dotted[:40]}...' is nested more than {MAX_DEPTH} deep. Check its name."
-            )
+            raise UserError(f"The key '{dotted[:40]}...' is nested more than {MAX_DEPTH} deep. Check its name.")
         for key in reversed(dotted.strip().lower().split(".")):
             value = {key: value}
         tree = merge(tree, value)

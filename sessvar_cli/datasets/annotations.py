@@ -18,7 +18,8 @@ class Annotations:
     def __init__(self, source: Path) -> None:
         if not source.exists():
             raise UserError(
-                f"The annotations {source} do not exist. Check the path, make them with 'sessvar annotate', or set cropped=true if the images are face crops already."
+                f"The annotations {source} do not exist. Check the path, make them with "
+                "'sessvar annotate', or set cropped=true if the images are face crops already."
             )
         self._files = Locator(source, SUFFIXES) if source.is_dir() else None
         self._table = {} if self._files else _read_table(source)
@@ -30,9 +31,7 @@ class Annotations:
             names = (listed, stem, listed.rpartition("/")[2], stem.rpartition("/")[2])[: 4 if by_name else 2]
             return next((self._table[fold(name)] for name in names if fold(name) in self._table), None)
         try:
-            path = self._files.find(stem) or next(
-                filter(None, (self._files.find(listed + s) for s in SUFFIXES)), None
-            )
+            path = self._files.find(stem) or next(filter(None, (self._files.find(listed + s) for s in SUFFIXES)), None)
         except LookupError as error:
             raise ValueError(f"its eye file {error}") from error
         if path is None:
@@ -48,9 +47,7 @@ def parse(text: str) -> Eyes:
     """One image's annotation in the JSON, iBUG, named, Multi-PIE, Idiap or eye-centre layout."""
     if text.lstrip().startswith("{"):
         named = {label.lower(): point for label, point in json.loads(text).items()}
-        return _eyes(
-            *([[tables.number(str(value)) for value in named[eye][1::-1]]] for eye in ("reye", "leye"))
-        )
+        return _eyes(*([[tables.number(str(value)) for value in named[eye][1::-1]]] for eye in ("reye", "leye")))
     rows = [cells for _, cells in tables.words(text.lower().splitlines())]
     if rows[0][0].startswith("version"):
         points = [[value - 1 for value in _point(row)] for row in rows if len(row) == 2 and ":" not in row[0]]
@@ -65,9 +62,7 @@ def parse(text: str) -> Eyes:
             raise ValueError("it marks a profile, which has no pair of eyes")
         return _eyes([_point(rows[1])], [_point(rows[2])])
     if labelled:
-        right, left = (
-            [_point(labelled[index]) for index in corners] for corners in (("1", "5"), ("6", "10"))
-        )
+        right, left = ([_point(labelled[index]) for index in corners] for corners in (("1", "5"), ("6", "10")))
         return _eyes(right, left)
     if len(values := [cell for row in rows for cell in row]) != 4:
         raise ValueError("it is in no known layout")
@@ -82,10 +77,7 @@ def _read_table(path: Path) -> dict[str, Eyes | None]:
         if found := tables.table(lines, lambda header: {"path", *EYES} <= set(header)):
             rows = list(tables.records(*found, str(path), problems))
         else:
-            rows = [
-                (f"{path}:{n}", dict(zip(("path", *EYES), row, strict=False)))
-                for n, row in tables.words(lines)
-            ]
+            rows = [(f"{path}:{n}", dict(zip(("path", *EYES), row, strict=False))) for n, row in tables.words(lines)]
     exact: dict[str, Eyes | None] = {}
     for origin, cells in rows:
         try:
@@ -106,7 +98,5 @@ def _point(cells: Sequence[str]) -> Point:
 
 def _eyes(right: Sequence[Point], left: Sequence[Point]) -> Eyes:
     """The mean of each eye's points."""
-    x0, y0, x1, y1 = (
-        sum(point[axis] for point in eye) / len(eye) for eye in (right, left) for axis in (0, 1)
-    )
+    x0, y0, x1, y1 = (sum(point[axis] for point in eye) / len(eye) for eye in (right, left) for axis in (0, 1))
     return x0, y0, x1, y1

@@ -31,22 +31,16 @@ def decode(data: bytes) -> Array:
             if file.frames == np.iinfo(np.int64).max or CUT_SHORT.search(file.extra_info):
                 raise ValueError("it is cut short")
             if not MIN_SECONDS <= (seconds := file.frames / file.samplerate) <= MAX_SECONDS:
-                raise ValueError(
-                    f"it lasts {seconds:.2f} s, and the limits are {MIN_SECONDS} s and two hours"
-                )
+                raise ValueError(f"it lasts {seconds:.2f} s, and the limits are {MIN_SECONDS} s and two hours")
             resampler, pieces, left = soxr.ResampleStream(file.samplerate, RATE, 1), [], file.frames
             while left:
                 block = file.read(min(left, BLOCK // file.channels), "float32", always_2d=True)
                 if not len(block):
                     raise ValueError("it is cut short")
                 left, mono = left - len(block), block.mean(1)
-                pieces.append(
-                    mono if file.samplerate == RATE else resampler.resample_chunk(mono, last=not left)
-                )
+                pieces.append(mono if file.samplerate == RATE else resampler.resample_chunk(mono, last=not left))
     except soundfile.LibsndfileError as error:
-        raise ValueError(
-            f"it is not a sound WAV, FLAC or Ogg file ({error.error_string.rstrip('.')})"
-        ) from error
+        raise ValueError(f"it is not a sound WAV, FLAC or Ogg file ({error.error_string.rstrip('.')})") from error
     wave = np.concatenate(pieces)
     if not np.abs(wave).max() < 1e6:
         raise ValueError("it holds samples that are not finite")

@@ -68,14 +68,10 @@ def read_factors(data: bytes, origin: Path, ubm: GMM, kind: str) -> FactorModel:
         if own and (own.means.shape != shape or not np.allclose(own.means, ubm.means)):
             raise ValueError("it was trained with another UBM than the imported one")
         if "U" not in root or ("V" in root) != (kind == "jfa"):
-            raise ValueError(
-                f"it is not {'a JFA file, with U, V' if kind == 'jfa' else 'an ISV file, with U'} and d"
-            )
+            raise ValueError(f"it is not {'a JFA file, with U, V' if kind == 'jfa' else 'an ISV file, with U'} and d")
         D, bases = _array(root, "d"), [_array(root, name) for name in ("U", "V") if name in root]
         if D.size != ubm.means.size or any(basis.shape[-2:-1] != (D.size,) for basis in bases):
-            raise ValueError(
-                f"its supervectors have {D.size} values, and the UBM's have {shape[0]} x {shape[1]}"
-            )
+            raise ValueError(f"its supervectors have {D.size} values, and the UBM's have {shape[0]} x {shape[1]}")
         U, V, *_ = (
             *(basis.reshape(*shape, -1).astype(np.float32) for basis in bases),
             np.empty((*shape, 0), np.float32),
@@ -87,9 +83,7 @@ def write_ubm(path: Path, ubm: GMM, variance_floor: float) -> None:
     """In the layout that `GMMMachine.from_hdf5` of bob.learn.em 3 reads."""
     with h5py.File(content := io.BytesIO(), "w") as file:
         file.attrs.update(file_version="1.0", writer_class="<class 'bob.learn.em.gmm.GMMMachine'>")
-        file.update(
-            n_gaussians=len(ubm.weights), trainer="ml", convergence_threshold=5e-4, max_fitting_steps=25
-        )
+        file.update(n_gaussians=len(ubm.weights), trainer="ml", convergence_threshold=5e-4, max_fitting_steps=25)
         file.update(weights=ubm.weights, update_means=True, update_variances=True, update_weights=True)
         gaussians = file.create_group("gaussians")
         gaussians.update(means=ubm.means, variances=ubm.variances)
@@ -103,9 +97,7 @@ def _reading(data: bytes, origin: Path) -> Iterator[h5py.File]:
         with h5py.File(io.BytesIO(data), "r") as file:
             yield file
     except (OSError, KeyError, ValueError) as error:
-        reason = (
-            error if isinstance(error, ValueError) else "it is not a sound HDF5 file in one of Bob's layouts"
-        )
+        reason = error if isinstance(error, ValueError) else "it is not a sound HDF5 file in one of Bob's layouts"
         raise UserError(f"Cannot import {origin}: {reason}. Check that it is the right file.") from error
 
 

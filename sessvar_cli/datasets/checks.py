@@ -31,7 +31,8 @@ def people(protocol: Protocol) -> Iterator[str]:
     spellings: dict[str, str] = {}
     for person, sample in _first_samples(protocol.origins).items():
         if (first := spellings.setdefault(fold(person), person)) != person:
-            yield f"{protocol.origins[sample]}: is '{person}' the same person as '{first}'? Spell them alike, or clearly apart."
+            origin = protocol.origins[sample]
+            yield f"{origin}: is '{person}' the same person as '{first}'? Spell them alike, or clearly apart."
 
 
 def trials(protocol: Protocol) -> Iterator[str]:
@@ -40,7 +41,8 @@ def trials(protocol: Protocol) -> Iterator[str]:
     for name, group in protocol.groups.items():
         genuine, total = count_trials(group)
         if total > MAX_TRIALS:
-            yield f"{name} has {total:,} trials, and the limit is {MAX_TRIALS:,}. List fewer in {name}/for_matching.csv."
+            yield f"{name} has {total:,} trials, and the limit is {MAX_TRIALS:,}. List fewer in for_matching.csv."
+        yield from _self_trials(group)
         if not genuine:
             yield f"{name} has no genuine trials. Probes and models of one person need the same subject_id."
         elif genuine == total:
@@ -64,7 +66,8 @@ def cohorts(name: str, group: Group, norm: str) -> Iterator[str]:
         (USES_T_MODELS, group.t_models, "for_tnorm"),
     ):
         if norm in used and len(templates) < 2:
-            yield f"norm={norm} needs at least 2 templates in {name}/{list_name}.csv or train/{list_name}.csv, and there are {len(templates)}: {cure}"
+            places = f"{name}/{list_name}.csv or train/{list_name}.csv"
+            yield f"norm={norm} needs at least 2 templates in {places}, and there are {len(templates)}: {cure}"
     z_probes = Counter(probe.subject for probe in group.z_probes)
     if (
         norm == "zt"
@@ -74,9 +77,7 @@ def cohorts(name: str, group: Group, norm: str) -> Iterator[str]:
         yield f"norm=zt needs 2 Z-probes of other people for each T-model of {name}: {cure}"
 
 
-def leaks(
-    protocol: Protocol, content: Callable[[Sample], object], blank: Callable[[Sample], bool]
-) -> Iterator[str]:
+def leaks(protocol: Protocol, content: Callable[[Sample], object], blank: Callable[[Sample], bool]) -> Iterator[str]:
     """The same content must not both train and test, or be in dev and in eval. Blank frames reveal nothing."""
     sets = {"train": [sample for samples in protocol.train.values() for sample in samples]}
     sets |= {name: _samples([*group.models, *group.probes]) for name, group in protocol.groups.items()}
@@ -89,6 +90,17 @@ def leaks(
                     f"{protocol.origins[sample]}: {sample.id} in {name} has the same content as {first.id} in {other} "
                     f"({protocol.origins[first]}). Remove one of them."
                 )
+
+
+def _self_trials(group: Group) -> Iterator[str]:
+    """A sample must not be scored against a model that it enrolled."""
+    enrolled = {sample: index for index, model in enumerate(group.models) for sample in model.samples}
+    for index, probe in enumerate(group.probes):
+        for sample in probe.samples:
+            if sample in enrolled and (
+                group.pairs is None or enrolled[sample] in group.pairs[0, group.span(slice(index, index + 1))]
+            ):
+                yield f"{probe.origin}: {sample.id} probes a model that it enrols. Remove it from one of the lists."
 
 
 def _samples(templates: Iterable[Template]) -> list[Sample]:

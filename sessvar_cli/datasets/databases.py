@@ -54,12 +54,8 @@ def generate(name: str, data: Path) -> Lists:
             )
     if database.people.get("complete"):
         present = {int(entry.subject) for entries in database.lists.entries.values() for entry in entries}
-        if absent := sorted(
-            {p for part in ("train", "dev", "eval") for p in database.people[part]} - present
-        ):
-            raise UserError(
-                f"{data} lacks the people {', '.join(map(str, absent))} of {name}. Complete the copy."
-            )
+        if absent := sorted({p for part in ("train", "dev", "eval") for p in database.people[part]} - present):
+            raise UserError(f"{data} lacks the people {', '.join(map(str, absent))} of {name}. Complete the copy.")
     return database.lists
 
 
@@ -74,28 +70,15 @@ def _atnt(db: Database) -> None:
 
 
 def _yaleb(db: Database) -> None:
-    for path, match, part in db.images(
-        r"yaleb(?P<id>\d+)_p00(?P<light>a(?P<azimuth>[+-]\d+)e(?P<elevation>[+-]\d+))"
-    ):
+    for path, match, part in db.images(r"yaleb(?P<id>\d+)_p00(?P<light>a(?P<azimuth>[+-]\d+)e(?P<elevation>[+-]\d+))"):
         light = match["light"].upper()
-        db.add(
-            _role(part, light == "A+000E+00"),
-            path,
-            f"yaleB{match['id']}",
-            light=light,
-            azimuth=match["azimuth"],
-        )
+        db.add(_role(part, light == "A+000E+00"), path, f"yaleB{match['id']}", light=light, azimuth=match["azimuth"])
     db.lists.take_cohorts_from_other_group()
 
 
 def _muct(db: Database) -> None:
-    images, eyes = (
-        list(db.images(r"(?P<name>i(?P<id>\d{3})(?P<light>[q-z])(?P<camera>[a-e])-(?P<sex>[fm])\w)")),
-        {},
-    )
-    if landmarks := next(
-        (path for depth in ("", "*/") for path in db.data.glob(depth + MUCT_LANDMARKS)), None
-    ):
+    images, eyes = (list(db.images(r"(?P<name>i(?P<id>\d{3})(?P<light>[q-z])(?P<camera>[a-e])-(?P<sex>[fm])\w)")), {})
+    if landmarks := next((path for depth in ("", "*/") for path in db.data.glob(depth + MUCT_LANDMARKS)), None):
         with tables.open_text(landmarks) as file:
             header, rows = tables.table(file, lambda header: "x36" in header) or ([], iter(()))
             columns = [header.index(column) for column in ("x31", "y31", "x36", "y36") if header]
@@ -105,9 +88,7 @@ def _muct(db: Database) -> None:
         if part == "train" or not frontal_light or match["camera"] == "a":
             x0, y0, x1, y1 = eyes.get(match["name"], (0, 0, 0, 0))
             extra = {column: match[column] for column in ("camera", "light", "sex")}
-            db.add(
-                _role(part, frontal_light), path, match["id"], "", (x0, y0, x1, y1) if x1 else None, **extra
-            )
+            db.add(_role(part, frontal_light), path, match["id"], "", (x0, y0, x1, y1) if x1 else None, **extra)
     db.lists.take_cohorts_from_other_group()
 
 
@@ -135,9 +116,7 @@ def _scface(db: Database) -> None:
         extra = {} if enrols else {column: match[column] for column in ("camera", "distance")}
         names = [_role(part, enrols)]
         if part == "train":
-            names.append(
-                f"train/{T_MODELS if enrols else Z_PROBES}" if person in db.people["cohort"] else UBM_SUBSET
-            )
+            names.append(f"train/{T_MODELS if enrols else Z_PROBES}" if person in db.people["cohort"] else UBM_SUBSET)
         for name in names:
             db.add(name, without_suffix(path), str(person), "", None, **extra)
 
@@ -148,12 +127,7 @@ def _mobio(db: Database) -> None:
     for _, match, _ in images:
         sessions[match["id"]].add(match["session"])
     for path, match, part in images:
-        person, listed, session, kind = (
-            str(int(match["id"])),
-            without_suffix(path),
-            match["session"],
-            match["kind"],
-        )
+        person, listed, session, kind = (str(int(match["id"])), without_suffix(path), match["session"], match["kind"])
         first = session == min(sessions[match["id"]])
         if part == "train" or kind in ("p" if first else "rf"):
             db.add(_role(part, first), listed, person, session=session)

@@ -36,9 +36,7 @@ def find_eyes(image: Image.Image) -> Eyes | None:
         scale = min(side / max(grey.size), 4)
         size = max(1, round(grey.width * scale)), max(1, round(grey.height * scale))
         with _lock:
-            boxes, scores, _ = detector.run(
-                np.asarray(grey.resize(size, Image.Resampling.BILINEAR)), 0, MARGIN
-            )
+            boxes, scores, _ = detector.run(np.asarray(grey.resize(size, Image.Resampling.BILINEAR)), 0, MARGIN)
         if boxes and (best is None or scores[0] > best[0]):
             corners = boxes[0].left(), boxes[0].top(), boxes[0].right(), boxes[0].bottom()
             best = scores[0], dlib.rectangle(*(round(corner / scale) for corner in corners))

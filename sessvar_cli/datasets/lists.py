@@ -16,12 +16,7 @@ TRAIN, MODELS, PROBES = "train/for_background_model", "for_enrolling", "for_prob
 T_MODELS, Z_PROBES, MATCHING = "for_tnorm", "for_znorm", "for_matching"
 EYES = ("reye_x", "reye_y", "leye_x", "leye_y")
 PEOPLE = ("subject_id", "reference_id", "person", "subject")
-RENAMED = {
-    "train_world": "for_background_model",
-    "for_models": MODELS,
-    "for_probes": PROBES,
-    "for_scores": PROBES,
-}
+RENAMED = {"train_world": "for_background_model", "for_models": MODELS, "for_probes": PROBES, "for_scores": PROBES}
 LST_COLUMNS = {
     "for_models": ("path", "template_id", "subject_id"),
     "for_tnorm": ("path", "template_id", "subject_id"),
@@ -68,9 +63,7 @@ class Lists:
 def read(source: Path, subsets: Iterable[str] = ()) -> Lists:
     """From a folder or a tarball. `subsets` names further lists to read from train/."""
     wanted = {TRAIN, f"train/{T_MODELS}", f"train/{Z_PROBES}", *(f"train/{name}" for name in subsets)}
-    wanted |= {
-        f"{group}/{name}" for group in GROUPS for name in (MODELS, PROBES, T_MODELS, Z_PROBES, MATCHING)
-    }
+    wanted |= {f"{group}/{name}" for group in GROUPS for name in (MODELS, PROBES, T_MODELS, Z_PROBES, MATCHING)}
     lists, seen = Lists(), dict[str, Path]()
     for path, content in _members(source).items():
         folder, stem = path.parent.name.lower().replace("norm", "train"), path.stem.lower()
@@ -100,14 +93,10 @@ def write(lists: Lists, folder: Path) -> None:
             if name.partition("/")[2] in (MODELS, PROBES, T_MODELS, Z_PROBES):
                 row["template_id"] = template_of(name, entry)
             rows.append(
-                row
-                | {k: f"{v:.10g}" for k, v in zip(EYES, entry.eyes or (), strict=False)}
-                | dict(entry.extra)
+                row | {k: f"{v:.10g}" for k, v in zip(EYES, entry.eyes or (), strict=False)} | dict(entry.extra)
             )
         header = list(dict.fromkeys(column for row in rows for column in row))
-        tables.write(
-            folder / f"{name}.csv", header, ([row.get(column, "") for column in header] for row in rows)
-        )
+        tables.write(folder / f"{name}.csv", header, ([row.get(column, "") for column in header] for row in rows))
     for group, pairs in lists.pairs.items():
         header = ["enroll_template_id", "probe_template_id"]
         tables.write(folder / group / f"{MATCHING}.csv", header, (pair[:2] for pair in pairs))
@@ -136,11 +125,7 @@ def eyes_of(cells: Mapping[str, str]) -> Eyes | None:
 
 def _members(source: Path) -> dict[Path, Callable[[], bytes]]:
     if source.is_dir():
-        return {
-            path: path.read_bytes
-            for path in sorted(source.glob("*/*"))
-            if path.suffix.lower() in (".csv", ".lst")
-        }
+        return {path: path.read_bytes for path in sorted(source.glob("*/*")) if path.suffix.lower() in (".csv", ".lst")}
     if not source.is_file() or not tarfile.is_tarfile(source):
         raise UserError(f"The protocol {source} is not a folder or a tarball. Check --protocol.")
     members: dict[Path, Callable[[], bytes]] = {}
@@ -165,9 +150,7 @@ def _read_list(lists: Lists, name: str, path: Path, lines: Iterable[str]) -> Non
         if not (found := tables.table(lines, lambda header: all(column in header for column in columns))):
             raise UserError(f"{path} has no header with the columns {' and '.join(columns)}. Add one.")
         rows = tables.records(*found, str(path), lists.problems)
-        lists.pairs[group] = [
-            Pair(row.get(columns[0], ""), row.get(columns[1], ""), place) for place, row in rows
-        ]
+        lists.pairs[group] = [Pair(row.get(columns[0], ""), row.get(columns[1], ""), place) for place, row in rows]
         return
     if path.suffix.lower() == ".lst":
         entries = _entries(_lst_records(path, lines, lists.problems), lists.problems)
@@ -183,16 +166,12 @@ def _read_list(lists: Lists, name: str, path: Path, lines: Iterable[str]) -> Non
     lists.entries[name] = entries
 
 
-def _lst_records(
-    path: Path, lines: Iterable[str], problems: list[str]
-) -> Iterable[tuple[str, dict[str, str]]]:
+def _lst_records(path: Path, lines: Iterable[str], problems: list[str]) -> Iterable[tuple[str, dict[str, str]]]:
     columns, width = LST_COLUMNS.get(path.stem.lower(), ("path", "subject_id")), 0
     for number, cells in tables.words(lines):
         width = width or len(cells)
         if len(cells) != width or not max(2, len(columns) - 1) <= width <= len(columns):
-            problems.append(
-                f"{path}:{number}: expected the columns '{' '.join(columns)}', alike on every line."
-            )
+            problems.append(f"{path}:{number}: expected the columns '{' '.join(columns)}', alike on every line.")
         else:  # the person defaults to the last id that is given
             yield f"{path}:{number}", {"subject_id": cells[-1]} | dict(zip(columns, cells, strict=False))
 
@@ -204,14 +183,8 @@ def _entries(records: Iterable[tuple[str, dict[str, str]]], problems: list[str])
             subject = next((cells[name] for name in PEOPLE if name in cells), "")
             if not subject or "path" not in cells:
                 raise ValueError("the path or the person is empty")
-            extra = {
-                k: v for k, v in cells.items() if k not in ("path", "subject_id", "template_id", "key", *EYES)
-            }
-            path, template, key = (
-                cells["path"].replace("\\", "/"),
-                cells.get("template_id", ""),
-                cells.get("key", ""),
-            )
+            extra = {k: v for k, v in cells.items() if k not in ("path", "subject_id", "template_id", "key", *EYES)}
+            path, template, key = (cells["path"].replace("\\", "/"), cells.get("template_id", ""), cells.get("key", ""))
             entries.append(Entry(path, subject, template, eyes_of(cells), extra, key, origin))
         except ValueError as error:
             problems.append(f"{origin}: {error}. Correct the row.")

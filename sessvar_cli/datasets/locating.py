@@ -51,11 +51,7 @@ class Locator:
         return f"{folder}/{found[0].rstrip('/')}" if found else None
 
     def _list(self, folder: str) -> tuple[set[str], dict[str, list[str]]]:
-        names = {
-            entry.name + "/" * entry.is_dir()
-            for entry in os.scandir(folder)
-            if entry.is_dir() or entry.is_file()
-        }
+        names = {entry.name + "/" * entry.is_dir() for entry in os.scandir(folder) if entry.is_dir() or entry.is_file()}
         loose: dict[str, list[str]] = {}
         for name in names:
             stem, dot, suffix = (folded := fold(name)).rpartition(".")

@@ -66,11 +66,7 @@ class Group:
         """Where the trials of a run of probes lie."""
         ends = np.array([probes.start, probes.stop])
         return slice(
-            *(
-                ends * len(self.models)
-                if self.pairs is None
-                else self.pairs[1].searchsorted(ends.astype(np.int32))
-            )
+            *(ends * len(self.models) if self.pairs is None else self.pairs[1].searchsorted(ends.astype(np.int32)))
         )
 
     def scored(self, scores: Array) -> Trials:
@@ -95,13 +91,10 @@ class Protocol:
         """With altered samples in the place of the probes' and Z-probes'."""
 
         def altered(templates: Sequence[Template]) -> list[Template]:
-            return [
-                one._replace(samples=tuple(s._replace(view=view) for s in one.samples)) for one in templates
-            ]
+            return [one._replace(samples=tuple(s._replace(view=view) for s in one.samples)) for one in templates]
 
         groups = {
-            name: replace(g, probes=altered(g.probes), z_probes=altered(g.z_probes))
-            for name, g in self.groups.items()
+            name: replace(g, probes=altered(g.probes), z_probes=altered(g.z_probes)) for name, g in self.groups.items()
         }
         return replace(self, groups=groups)
 
@@ -125,9 +118,7 @@ def assemble(lists: Lists, sample_of: Callable[[Entry], Sample | None]) -> Proto
                         "Make them agree, or tell the rows apart with a 'key' column."
                     )
                 grouped = name.partition("/")[2] in ROLES.values()
-                rows.setdefault(template_of(name, entry) if grouped else entry.subject, []).append(
-                    (entry, sample)
-                )
+                rows.setdefault(template_of(name, entry) if grouped else entry.subject, []).append((entry, sample))
         templates[name] = sorted(_template(id, members, lists.problems) for id, members in rows.items())
 
     def listed(group: str, role: str) -> list[Template]:
@@ -140,9 +131,7 @@ def assemble(lists: Lists, sample_of: Callable[[Entry], Sample | None]) -> Proto
             group = Group(**{role: listed(name, role) for role in ROLES}, pairs=None)
             groups[name] = replace(group, pairs=_pairs(lists, name, group)) if name in lists.pairs else group
     train = {
-        "" if name == TRAIN else name.removeprefix("train/"): [
-            sample for one in people for sample in one.samples
-        ]
+        "" if name == TRAIN else name.removeprefix("train/"): [sample for one in people for sample in one.samples]
         for name, people in templates.items()
         if name.startswith("train/") and not name.endswith((T_MODELS, Z_PROBES))
     }
@@ -154,7 +143,8 @@ def _template(id: str, members: list[tuple[Entry, Sample]], problems: list[str])
     for entry, sample in members:
         if entry.subject != first.subject:
             problems.append(
-                f"{entry.origin}: the template '{id}' is of '{first.subject}' at {first.origin}. Give each person their own."
+                f"{entry.origin}: the template '{id}' is of '{first.subject}' at {first.origin}. "
+                "Give each person their own."
             )
         if (content := (sample.file, sample.eyes)) in seen:
             problems.append(
@@ -162,9 +152,7 @@ def _template(id: str, members: list[tuple[Entry, Sample]], problems: list[str])
             )
         seen[content] = entry.origin
     members.sort(key=lambda member: member[1].id)
-    return Template(
-        first.subject, id, tuple(sample for _, sample in members), members[0][0].extra, first.origin
-    )
+    return Template(first.subject, id, tuple(sample for _, sample in members), members[0][0].extra, first.origin)
 
 
 def _pairs(lists: Lists, name: str, group: Group) -> Array:
@@ -174,17 +162,12 @@ def _pairs(lists: Lists, name: str, group: Group) -> Array:
             numbers.setdefault(template_of(role, entry), -1)
     seen: dict[tuple[int, int], Pair] = {}
     for pair in lists.pairs[name]:
-        model, probe = (
-            models.get(pair.model),
-            probes.get(pair.probe, probes.get(pair.probe.replace("\\", "/"))),
-        )
+        model, probe = (models.get(pair.model), probes.get(pair.probe, probes.get(pair.probe.replace("\\", "/"))))
         if model is None or probe is None:
             kind, unknown = ("model", pair.model) if model is None else ("probe", pair.probe)
             lists.problems.append(
                 f"{pair.origin}: {name} has no {kind} '{unknown}'. Correct the id or list the template."
             )
         elif min(model, probe) >= 0 and (first := seen.setdefault((probe, model), pair)) is not pair:
-            lists.problems.append(
-                f"{pair.origin}: this trial is listed already at {first.origin}. Remove one."
-            )
+            lists.problems.append(f"{pair.origin}: this trial is listed already at {first.origin}. Remove one.")
     return np.array(sorted(seen), np.int32).reshape(-1, 2).T[::-1].copy()

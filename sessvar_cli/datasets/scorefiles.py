@@ -72,18 +72,13 @@ def write(form: str, folder: Path, name: str, group: Group, scores: Array) -> li
             for model, probe, score in _trials(group.models, group.probes, group, scores)
         )
         tables.write(
-            path := folder / f"scores-{name}.csv",
-            [*header, "bio_ref_template_id", "bio_ref_subject_id", "score"],
-            rows,
+            path := folder / f"scores-{name}.csv", [*header, "bio_ref_template_id", "bio_ref_subject_id", "score"], rows
         )
         return [path]
     layouts = {
         "4col": {f"scores-{name}.4col": "{0.subject} {1.subject} {1.id} {2}\n"},
         "5col": {f"scores-{name}.5col": "{0.subject} {0.id} {1.subject} {1.id} {2}\n"},
-        "kaldi": {
-            f"scores-{name}.kaldi": "{0.id} {1.id} {2}\n",
-            f"trials-{name}.kaldi": "{0.id} {1.id} {3}\n",
-        },
+        "kaldi": {f"scores-{name}.kaldi": "{0.id} {1.id} {2}\n", f"trials-{name}.kaldi": "{0.id} {1.id} {3}\n"},
     }[form]
     models, probes = (
         [one._replace(subject=_word(one.subject), id=_word(one.id)) for one in role]
@@ -93,9 +88,7 @@ def write(form: str, folder: Path, name: str, group: Group, scores: Array) -> li
         with (folder / filename).open("w", encoding="utf-8") as file:
             for model, probe, score in _trials(models, probes, group, scores):
                 file.write(
-                    layout.format(
-                        model, probe, score, "target" if model.subject == probe.subject else "nontarget"
-                    )
+                    layout.format(model, probe, score, "target" if model.subject == probe.subject else "nontarget")
                 )
     return [folder / filename for filename in layouts]
 
@@ -105,9 +98,7 @@ def _trials(
 ) -> Iterator[tuple[Template, Template, str]]:
     model, probe = group.trials()
     for start in range(0, len(scores), CHUNK):
-        for m, p, score in zip(
-            *(a[start : start + CHUNK].tolist() for a in (model, probe, scores)), strict=True
-        ):
+        for m, p, score in zip(*(a[start : start + CHUNK].tolist() for a in (model, probe, scores)), strict=True):
             yield models[m], probes[p], f"{score:.9g}"
 
 
@@ -125,9 +116,7 @@ def _open(path: Path) -> Iterator[Iterable[str]]:
     with tarfile.open(path) as archive, tables.decoding(path):
         members = [member for member in archive if member.isfile()]
         if len(members) != 1 or not (file := archive.extractfile(members[0])):
-            raise UserError(
-                f"{path} holds {len(members)} files, not one. Unpack the score file that you mean."
-            )
+            raise UserError(f"{path} holds {len(members)} files, not one. Unpack the score file that you mean.")
         yield io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
 
 
@@ -165,9 +154,7 @@ def _of_people(path: Path, rows: tables.Rows, columns: Sequence[int], width: int
     return Trials.named(np.asarray(scores), np.asarray(of_model), np.asarray(of_probe), people)
 
 
-def _labelled(
-    path: Path, rows: tables.Rows, width: int, parse: Callable[[list[str]], tuple[bool, str]]
-) -> Trials:
+def _labelled(path: Path, rows: tables.Rows, width: int, parse: Callable[[list[str]], tuple[bool, str]]) -> Trials:
     scores, labels = array("d"), bytearray()
     for number, cells in rows:
         try:
@@ -196,8 +183,6 @@ def _trial_labels(scores: Path, keys: Sequence[Path]) -> dict[tuple[str, str], b
         with tables.open_text(key) as file:
             for number, cells in tables.words(file):
                 if len(cells) != 3 or cells[2].lower() not in LABELS:
-                    raise UserError(
-                        f"{key}:{number}: expected 'model probe target' or 'model probe nontarget'."
-                    )
+                    raise UserError(f"{key}:{number}: expected 'model probe target' or 'model probe nontarget'.")
                 labels[cells[0], cells[1]] = LABELS[cells[2].lower()]
     return labels

@@ -25,9 +25,7 @@ def _by_speaker(data: Path, pattern: str, example: str) -> dict[str, list[Entry]
     for path in scan(data, SUFFIXES["speech"]):
         if match := re.search(f"(?:^|/){pattern}$", without_suffix(path), re.IGNORECASE):
             extra = {name: value for name, value in match.groupdict().items() if name != "speaker"}
-            speakers[match["speaker"]].append(
-                Entry(path, match["speaker"], extra=extra, origin=str(data / path))
-            )
+            speakers[match["speaker"]].append(Entry(path, match["speaker"], extra=extra, origin=str(data / path)))
     if not speakers:
         raise UserError(f"{data} holds no files like {example}. Check --data.")
     return dict(sorted(speakers.items()))
@@ -36,15 +34,11 @@ def _by_speaker(data: Path, pattern: str, example: str) -> dict[str, list[Entry]
 def an4(data: Path) -> Lists:
     """Text-independent. Speakers are dealt out in name order; the first three utterances enrol."""
     lists = Lists()
-    speakers = _by_speaker(
-        data, r"c?[ae]n\d+-(?P<speaker>(?P<sex>[fm])\w+)-b", "an4_clstk/fash/an251-fash-b.flac"
-    )
+    speakers = _by_speaker(data, r"c?[ae]n\d+-(?P<speaker>(?P<sex>[fm])\w+)-b", "an4_clstk/fash/an251-fash-b.flac")
     for index, entries in enumerate(speakers.values()):
         for number, entry in enumerate(entries):
             part = DEAL[index % len(DEAL)]
-            lists.add(
-                TRAIN if part == "train" else f"{part}/{MODELS if number < AN4_ENROLMENT else PROBES}", entry
-            )
+            lists.add(TRAIN if part == "train" else f"{part}/{MODELS if number < AN4_ENROLMENT else PROBES}", entry)
     lists.take_cohorts_from_other_group()
     return lists
 
@@ -67,28 +61,21 @@ def speech_commands(data: Path) -> Lists:
         for model in lists.entries.get(f"{group}/{MODELS}", []):
             models[model.extra["word"]].append(model.template)
         probes = lists.entries.get(f"{group}/{PROBES}", [])
-        lists.pairs[group] = [
-            Pair(model, probe.path) for probe in probes for model in models[probe.extra["word"]]
-        ]
+        lists.pairs[group] = [Pair(model, probe.path) for probe in probes for model in models[probe.extra["word"]]]
     lists.take_cohorts_from_other_group()
     return lists
 
 
 def voxceleb1(data: Path) -> Lists:
     """Eval is the official trial list. It has no dev, so every 30th other speaker is held out for one."""
-    speakers = _by_speaker(
-        data, r"(?P<speaker>[^/]+)/(?P<video>[^/]+)/\d+", "wav/id10270/x6uYqmx31kE/00001.wav"
-    )
-    lists = _voxceleb_trials(
-        data, [entry._replace(extra={}) for entries in speakers.values() for entry in entries]
-    )
+    speakers = _by_speaker(data, r"(?P<speaker>[^/]+)/(?P<video>[^/]+)/\d+", "wav/id10270/x6uYqmx31kE/00001.wav")
+    lists = _voxceleb_trials(data, [entry._replace(extra={}) for entries in speakers.values() for entry in entries])
     tested = {entry.subject for entries in lists.entries.values() for entry in entries}
     others = [entries for speaker, entries in speakers.items() if speaker not in tested]
     every = min(VOXCELEB_DEV_EVERY, max(2, len(others) // 4))
     for index, entries in enumerate(others):
         videos = [
-            [entry._replace(extra={}) for entry in video]
-            for _, video in groupby(entries, lambda e: e.extra["video"])
+            [entry._replace(extra={}) for entry in video] for _, video in groupby(entries, lambda e: e.extra["video"])
         ]
         if index % every == 0 and len(videos) > 1:
             half = len(videos) // 2
@@ -115,27 +102,17 @@ def _voxceleb_trials(data: Path, entries: list[Entry]) -> Lists:
         for number, cells in tables.words(file):
             model, probe, *_ = *(known.get(without_suffix(cell)) for cell in cells[1:]), None, None
             if len(cells) != 3 or not (model and probe):
-                lists.problems.append(
-                    f"{path}:{number}: expected a label and two recordings that are in {data}."
-                )
+                lists.problems.append(f"{path}:{number}: expected a label and two recordings that are in {data}.")
             elif cells[0] != str(int(model.subject == probe.subject)):
-                lists.problems.append(
-                    f"{path}:{number}: the label {cells[0]} contradicts the speakers' folders."
-                )
+                lists.problems.append(f"{path}:{number}: the label {cells[0]} contradicts the speakers' folders.")
             elif (model.path, probe.path) in trials:
                 log.warning("%s:%d repeats a trial, which is counted once.", path, number)
             else:
                 trials[model.path, probe.path] = model._replace(template=model.path), probe
     for role, side in ((MODELS, 0), (PROBES, 1)):
-        lists.entries[f"eval/{role}"] = list(
-            {pair[side].path: pair[side] for pair in trials.values()}.values()
-        )
+        lists.entries[f"eval/{role}"] = list({pair[side].path: pair[side] for pair in trials.values()}.values())
     lists.pairs["eval"] = [Pair(*names) for names in trials]
     return lists
 
 
-RULES: dict[str, Callable[[Path], Lists]] = {
-    "an4": an4,
-    "speech-commands": speech_commands,
-    "voxceleb1": voxceleb1,
-}
+RULES: dict[str, Callable[[Path], Lists]] = {"an4": an4, "speech-commands": speech_commands, "voxceleb1": voxceleb1}

@@ -7,17 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sessvar_cli.datasets import kaldi, tables
-from sessvar_cli.datasets.lists import (
-    GROUPS,
-    MODELS,
-    PROBES,
-    T_MODELS,
-    TRAIN,
-    Z_PROBES,
-    Entry,
-    Lists,
-    read_entries,
-)
+from sessvar_cli.datasets.lists import GROUPS, MODELS, PROBES, T_MODELS, TRAIN, Z_PROBES, Entry, Lists, read_entries
 from sessvar_cli.datasets.locating import SUFFIXES, Locator, scan, without_suffix
 from sessvar_cli.errors import Problems, UserError
 
@@ -49,11 +39,7 @@ def collect(source: Path, suffixes: Collection[str], single_files: bool = False)
 
 def modality(entries: Sequence[Entry]) -> str:
     """By the files' extensions; `face` where they have none."""
-    found = [
-        name
-        for name, known in SUFFIXES.items()
-        if any(entry.path.lower().endswith(known) for entry in entries)
-    ]
+    found = [name for name, known in SUFFIXES.items() if any(entry.path.lower().endswith(known) for entry in entries)]
     if len(found) > 1:
         raise UserError(f"The data holds files for {' and for '.join(found)}. Choose with --modality.")
     return found[0] if found else "face"

@@ -55,9 +55,7 @@ def records(
         raise UserError(f"{origin} has two columns named '{name}'. Remove one.")
     for number, cells in rows:
         if any(cells[len(header) :]):
-            problems.append(
-                f"{origin}:{number}: more cells than the header has. Quote cells that hold a separator."
-            )
+            problems.append(f"{origin}:{number}: more cells than the header has. Quote cells that hold a separator.")
         else:
             yield (
                 f"{origin}:{number}",
@@ -101,6 +99,4 @@ def _as_text(cell: str) -> str:
 
 def _cleaned(row: list[str]) -> list[str]:
     cells = list(map(str.strip, row))
-    return (
-        [c[1:] if c[:1] == "'" and FORMULA.match(c) else c for c in cells] if "'" in "".join(row) else cells
-    )
+    return [c[1:] if c[:1] == "'" and FORMULA.match(c) else c for c in cells] if "'" in "".join(row) else cells

@@ -26,9 +26,7 @@ def resample_eer(trials: Trials, resamples: int, rng: np.random.Generator) -> Ar
     shares = np.linspace(0, min(1.0, 3 * scores.eer + 0.03), LEVELS)
     genuine = scores.genuine[(shares * (len(scores.genuine) - 1)).astype(int)]
     impostor = scores.impostor[((1 - shares) * (len(scores.impostor) - 1)).astype(int)]
-    thresholds = np.unique(
-        [*genuine[genuine > impostor[-1]], *np.nextafter(impostor, np.inf), scores.eer_threshold]
-    )
+    thresholds = np.unique([*genuine[genuine > impostor[-1]], *np.nextafter(impostor, np.inf), scores.eer_threshold])
     far, frr = _rates(trials, thresholds, resamples, rng)
     nearest = np.nan_to_num(np.abs(far - frr)).argmin(0)
     return (far + frr)[nearest, np.arange(resamples)] / 2
@@ -49,14 +47,10 @@ def p_value(differences: Array, people: int) -> float:
     differences = differences[~np.isnan(differences)]
     rarer = min((differences <= 0).sum(), (differences >= 0).sum())
     tail = min(0.5, (rarer + 1) / (len(differences) + 1))
-    return float(
-        2 * scipy.special.stdtr(people - 1, scipy.special.ndtri(tail) * np.sqrt((people - 1) / people))
-    )
+    return float(2 * scipy.special.stdtr(people - 1, scipy.special.ndtri(tail) * np.sqrt((people - 1) / people)))
 
 
-def _rates(
-    trials: Trials, thresholds: Array, resamples: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
+def _rates(trials: Trials, thresholds: Array, resamples: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """FAR and FRR, (thresholds, resamples); NaN where a resample lacks the class."""
     people, bins = trials.people, len(thresholds) + 1
     claimants, claimant_number = np.unique(trials.model_person, return_inverse=True)
@@ -73,9 +67,7 @@ def _rates(
     for start in range(0, resamples, step):
         draws = rng.multinomial(people, np.full(people, 1 / people), min(step, resamples - start))
         draws = draws.T.astype(np.float32)
-        pairs = np.einsum(
-            "bpr,pr->br", (impostor @ draws).reshape(bins, len(claimants), -1), draws[claimants]
-        )
+        pairs = np.einsum("bpr,pr->br", (impostor @ draws).reshape(bins, len(claimants), -1), draws[claimants])
         counts.append(np.stack([pairs, genuine @ draws]).cumsum(1))
     below = np.concatenate(counts, axis=2)
     rejected = below[:, :-1] / np.where(below[:, -1:] > 0, below[:, -1:], np.nan)

@@ -24,9 +24,7 @@ matplotlib.rcParams.update(
         "axes.axisbelow": True,
         "grid.color": "0.9",
         "legend.frameon": False,
-        "axes.prop_cycle": cycler(
-            color=["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000"]
-        ),
+        "axes.prop_cycle": cycler(color=["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000"]),
     }
 )
 DET_TICKS = np.array([0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80])
@@ -51,18 +49,12 @@ class Outline(NamedTuple):
         ranks = np.unique(np.geomspace(1, len(test.impostor), POINTS).astype(int))
         levels = np.unique([*test.impostor[-ranks], *test.genuine[:: -(-len(test.genuine) // (4 * POINTS))]])
         thresholds = np.column_stack([levels, np.nextafter(levels, np.inf)]).ravel()
-        edges = np.histogram_bin_edges(
-            [test.impostor[0], test.impostor[-1], test.genuine[0], test.genuine[-1]], 50
-        )
-        genuine, impostor = (
-            np.histogram(scores, edges, density=True)[0] for scores in (test.genuine, test.impostor)
-        )
+        edges = np.histogram_bin_edges([test.impostor[0], test.impostor[-1], test.genuine[0], test.genuine[-1]], 50)
+        genuine, impostor = (np.histogram(scores, edges, density=True)[0] for scores in (test.genuine, test.impostor))
         threshold = dev.eer_threshold
         point = float(test.far(threshold)), float(test.frr(threshold))
         epc = expected_performance(dev, test, EPC_WEIGHTS)
-        return cls(
-            test.far(thresholds), test.frr(thresholds), point, epc, cmc, edges, (genuine, impostor), threshold
-        )
+        return cls(test.far(thresholds), test.frr(thresholds), point, epc, cmc, edges, (genuine, impostor), threshold)
 
 
 class Curve(NamedTuple):
@@ -78,9 +70,7 @@ def det(systems: Mapping[str, Outline]) -> Figure:
     figure, (axes,) = _panels(1, (4.6, 4.4))
     for name, outline in systems.items():
         (line,) = axes.plot(_probit(outline.far), _probit(outline.frr), label=name)
-        axes.plot(
-            *_probit(np.array(outline.operating_point)), "o", color=line.get_color(), markeredgecolor="white"
-        )
+        axes.plot(*_probit(np.array(outline.operating_point)), "o", color=line.get_color(), markeredgecolor="white")
     top = 0.85 if max(max(outline.operating_point) for outline in systems.values()) > 0.25 else 0.5
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(_probit(DET_TICKS / 100), [f"{tick:g}" for tick in DET_TICKS])
@@ -98,12 +88,7 @@ def epc(systems: Mapping[str, Outline]) -> Figure:
     figure, (axes,) = _panels(1, (4.6, 3.4))
     for name, outline in systems.items():
         axes.plot(EPC_WEIGHTS, 100 * outline.epc, label=name)
-    axes.set(
-        xlim=(0, 1),
-        ylim=(0, None),
-        xlabel="Weight of FAR when choosing the threshold on dev",
-        ylabel="HTER (%)",
-    )
+    axes.set(xlim=(0, 1), ylim=(0, None), xlabel="Weight of FAR when choosing the threshold on dev", ylabel="HTER (%)")
     axes.legend()
     return figure
 
@@ -163,9 +148,7 @@ def sweeps(curves: Sequence[Curve]) -> Figure:
             ratio_axes.set(ylim=(0, 1.02), ylabel="Ratio (blue)")
             ratio_axes.grid(False)
         axes.set_xticks(range(len(curve.values)), curve.values)
-        axes.set(
-            title=curve.title, xlabel=curve.key, ylabel="Error rate (%)", ylim=(0, 1.1 * axes.get_ylim()[1])
-        )
+        axes.set(title=curve.title, xlabel=curve.key, ylabel="Error rate (%)", ylim=(0, 1.1 * axes.get_ylim()[1]))
     figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=2)
     return figure
 

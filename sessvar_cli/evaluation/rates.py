@@ -69,9 +69,7 @@ class Scores:
 
     def auc(self) -> float:
         """The chance that a genuine score exceeds an impostor score, ties counting half."""
-        below = self.impostor.searchsorted(self.genuine, "left") + self.impostor.searchsorted(
-            self.genuine, "right"
-        )
+        below = self.impostor.searchsorted(self.genuine, "left") + self.impostor.searchsorted(self.genuine, "right")
         return float(below.mean() / 2 / len(self.impostor))
 
     def cllr(self) -> float:
@@ -84,9 +82,7 @@ class Scores:
         edges = np.append(np.column_stack([levels, np.nextafter(levels, np.inf)]), np.inf)
         genuine, impostor = np.diff(self.frr(edges), prepend=0), -np.diff(self.far(edges), prepend=1)
         genuine, impostor = (share[genuine + impostor > 0] for share in (genuine, impostor))
-        posterior = scipy.optimize.isotonic_regression(
-            genuine / (genuine + impostor), weights=genuine + impostor
-        ).x
+        posterior = scipy.optimize.isotonic_regression(genuine / (genuine + impostor), weights=genuine + impostor).x
         bits = genuine @ np.log2(np.where(genuine > 0, posterior, 1))
         bits += impostor @ np.log2(np.where(impostor > 0, 1 - posterior, 1))
         return abs(float(bits)) / 2
@@ -100,9 +96,7 @@ class Scores:
     def _neighbours(self, score: float) -> list[float]:
         """The score with the distinct scores just below and just above it, where there are any."""
         below = [s[i - 1] for s in (self.genuine, self.impostor) if (i := s.searchsorted(score, "left"))]
-        above = [
-            s[i] for s in (self.genuine, self.impostor) if (i := s.searchsorted(score, "right")) < len(s)
-        ]
+        above = [s[i] for s in (self.genuine, self.impostor) if (i := s.searchsorted(score, "right")) < len(s)]
         return [*sorted(below)[-1:], score, *sorted(above)[:1]]
 
 

@@ -51,12 +51,7 @@ def by_condition(trials: Trials, conditions: Sequence[str], threshold: float) ->
         frr = _percent(scores.frr(threshold)) if len(scores.genuine) else None
         both = far is not None and frr is not None
         rows.append(
-            {
-                "value": value,
-                "far": far,
-                "frr": frr,
-                "hter": _percent(scores.hter(threshold)) if both else None,
-            }
+            {"value": value, "far": far, "frr": frr, "hter": _percent(scores.hter(threshold)) if both else None}
             | {"genuine": len(scores.genuine), "impostor": len(scores.impostor)}
         )
     return rows

@@ -21,9 +21,7 @@ class Trials:
     anonymous: bool = False  # only the labels are known, so there are no people to resample or to rank
 
     @classmethod
-    def named(
-        cls, score: Array, model: Array, probe: Array, people: tuple[Sequence[str], Sequence[str]]
-    ) -> "Trials":
+    def named(cls, score: Array, model: Array, probe: Array, people: tuple[Sequence[str], Sequence[str]]) -> "Trials":
         """From the name of each model's and each probe's person."""
         numbers = np.unique([*people[0], *people[1]], return_inverse=True)[1].astype(np.int32)
         return cls(score, model, probe, numbers[: len(people[0])], numbers[len(people[0]) :])
@@ -49,9 +47,7 @@ class Trials:
 
     def require_both_classes(self, group: str) -> None:
         if not (len(self.scores.genuine) and len(self.scores.impostor)):
-            raise UserError(
-                f"The {group} group needs both genuine and impostor trials with scores. Add some."
-            )
+            raise UserError(f"The {group} group needs both genuine and impostor trials with scores. Add some.")
 
     def chunks(self) -> Iterator[tuple[slice, Array, Array]]:
         """Slices of the trials, each with its claimed and its true people."""
@@ -77,8 +73,6 @@ class Trials:
         ahead = np.zeros(len(best), np.int64)
         for part, claimed, true in self.chunks():
             probe = self.probe[part]
-            ahead += np.bincount(
-                probe[(claimed != true) & (self.score[part] >= best[probe])], minlength=len(best)
-            )
+            ahead += np.bincount(probe[(claimed != true) & (self.score[part] >= best[probe])], minlength=len(best))
         ranks = ahead[best > -np.inf]
         return np.bincount(ranks, minlength=len(self.model_person)).cumsum() / len(ranks)

@@ -8,9 +8,7 @@ from PIL import Image
 from sessvar_cli.arrays import Array
 from sessvar_cli.compiled import kernel
 
-Eyes = tuple[
-    float, float, float, float
-]  # x and y of the person's right eye (the smaller x), then of the left
+Eyes = tuple[float, float, float, float]  # x and y of the person's right eye (the smaller x), then of the left
 
 
 class Frame(NamedTuple):
@@ -39,9 +37,7 @@ def crop(image: Image.Image, eyes: Eyes, frame: Frame = PAPER, antialias: bool =
     x0, x1 = (min(max(int(x), 0), image.width) for x in (min(xs), max(xs) + 2))
     y0, y1 = (min(max(int(y), 0), image.height) for y in (min(ys), max(ys) + 2))
     points = min(max(1, round(abs(step))), MAX_POINTS) if antialias else 1
-    return _warp(
-        grey(image.crop((x0, y0, x1, y1))), origin - complex(x0, y0), step, frame.height, frame.width, points
-    )
+    return _warp(grey(image.crop((x0, y0, x1, y1))), origin - complex(x0, y0), step, frame.height, frame.width, points)
 
 
 def resize(image: Image.Image, frame: Frame = PAPER) -> Array:
@@ -54,9 +50,7 @@ def grey(image: Image.Image) -> Array:
     """(H, W) in float32. RGB becomes 0.299 R + 0.587 G + 0.114 B, rounded, which Pillow only approximates."""
     if image.mode != "RGB":
         return np.array(image, np.float32)
-    return _luminance(np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)).reshape(
-        image.height, image.width
-    )
+    return _luminance(np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)).reshape(image.height, image.width)
 
 
 @kernel

@@ -52,7 +52,7 @@ def voiced(energy: Array) -> Array:
     speech = np.median(sliding_window_view(np.pad(energy, 5, mode="edge"), 11), axis=1).max()
     background = min(speech, np.quantile(energy, 0.1))
     loud = energy >= max(speech - 40, background + 0.25 * (speech - background))
-    return sliding_window_view(np.pad(loud, 3), 7).any(1)
+    return sliding_window_view(np.pad(loud, 3), 7).max(1)
 
 
 def degrade(wave: Array, snr: float | None, reverb: float | None, rng: np.random.Generator) -> Array:
@@ -62,9 +62,9 @@ def degrade(wave: Array, snr: float | None, reverb: float | None, rng: np.random
         tail = rng.standard_normal(length := int(reverb * RATE) + 2) * 10 ** (-3 * np.arange(length) / length)
         response = np.append(1, tail / np.linalg.norm(tail))  # as much reverberant energy as direct
         size = scipy.fft.next_fast_len(len(wave) + len(response))
-        wave = scipy.fft.irfft(
-            scipy.fft.rfft(wave, size) * scipy.fft.rfft(response.astype(np.float32), size), size
-        )[: len(wave)]
+        wave = scipy.fft.irfft(scipy.fft.rfft(wave, size) * scipy.fft.rfft(response.astype(np.float32), size), size)[
+            : len(wave)
+        ]
         wave *= level / wave.std()
     if snr is not None:
         size = scipy.fft.next_fast_len(len(wave))
@@ -90,8 +90,4 @@ def _mel_filters(bands: int) -> Array:
     """Triangles on the mel scale, (2 x bins, bands): a row for each bin's real part, and one for its imaginary."""
     mels = np.log1p(np.append(LOWEST_HZ, scipy.fft.rfftfreq(FFT_SIZE, 1 / RATE)) / 700)
     centres, spacing = np.linspace(mels[0], mels[-1], bands + 2, retstep=True)
-    return (
-        np.maximum(0, 1 - np.abs(mels[1:, None] - centres[1:-1]) / spacing)
-        .repeat(2, axis=0)
-        .astype(np.float32)
-    )
+    return np.maximum(0, 1 - np.abs(mels[1:, None] - centres[1:-1]) / spacing).repeat(2, axis=0).astype(np.float32)

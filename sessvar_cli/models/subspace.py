@@ -96,9 +96,7 @@ class Subspace:
         weighted = np.empty((len(people.counts), len(self.basis), self.rank), np.float32)
         for person, rows in enumerate(sessions.rows):
             np.dot(counts[rows].T, latent[rows], weighted[person])
-        return Statistics(
-            people.counts, people.first - (weighted.swapaxes(0, 1) @ self.basis.mT).swapaxes(0, 1)
-        )
+        return Statistics(people.counts, people.first - (weighted.swapaxes(0, 1) @ self.basis.mT).swapaxes(0, 1))
 
     def explain(self, stats: Statistics) -> Array:
         """U E[x]: the part of each row's offset that lies in this subspace, (S, C, M)."""
@@ -139,7 +137,5 @@ def _solve(sides: tuple[Array, Array]) -> Array:
             inverse, sound[part] = symmetric.invert(symmetric.unpack(left[part]))
             basis[part] = basis[part] @ inverse
     if not sound.all():
-        basis[~sound] = np.linalg.solve(
-            symmetric.unpack(left[~sound]).astype(np.float64), right[~sound].mT
-        ).mT
+        basis[~sound] = np.linalg.solve(symmetric.unpack(left[~sound]).astype(np.float64), right[~sound].mT).mT
     return basis

@@ -69,10 +69,7 @@ def train_total_variability(
 
 
 def _iterate(
-    subspace: Subspace,
-    accumulate: Callable[[Sessions], Accumulator],
-    corpus: Corpus[Sessions],
-    history: list[float],
+    subspace: Subspace, accumulate: Callable[[Sessions], Accumulator], corpus: Corpus[Sessions], history: list[float]
 ) -> Array:
     total = corpus.total(accumulate)
     history.append(total.gain / total.vectors)
@@ -97,9 +94,7 @@ def _beside_z(model: FactorModel, passes: int, sessions: Sessions) -> Accumulato
 
 def _given_y(identity: Subspace, then: Callable[[Sessions], Result], sessions: Sessions) -> Result:
     """Apply `then` to the sessions with Vy removed. V no longer changes, so y is frozen."""
-    return then(
-        Sessions(sessions.stats.minus(identity.explain(sessions.people), sessions.owner), sessions.owner)
-    )
+    return then(Sessions(sessions.stats.minus(identity.explain(sessions.people), sessions.owner), sessions.owner))
 
 
 def _without_x(session: Subspace, sessions: Sessions) -> Statistics:

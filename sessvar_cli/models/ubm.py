@@ -33,9 +33,7 @@ def initial(vectors: Array, components: int, rng: np.random.Generator) -> GMM:
     return _spherical(rng.choice(distinct, components, replace=False).astype(np.float64))
 
 
-def train(
-    gmm: GMM, corpus: Corpus[Array], history: list[float], size: int, options: Options
-) -> Iterator[GMM]:
+def train(gmm: GMM, corpus: Corpus[Array], history: list[float], size: int, options: Options) -> Iterator[GMM]:
     """Yield each new model for a corpus of `size` vectors, continuing from `history`.
 
     Each iteration appends the log-likelihood per vector of the model that it started from.

@@ -31,9 +31,7 @@ def fit(scores: Array, genuine: Array) -> Calibration:
     sizes = np.array([len(positive), len(negative)])
     doubt = 0.5 / (sizes.min() + 2)
     inputs = (np.concatenate([positive, negative]) - centre) / scale
-    solution = _logistic_regression(
-        inputs, np.repeat([1 - doubt, doubt], sizes), np.repeat(0.5 / sizes, sizes)
-    )
+    solution = _logistic_regression(inputs, np.repeat([1 - doubt, doubt], sizes), np.repeat(0.5 / sizes, sizes))
     return Calibration(solution[1:] / scale, np.asarray(solution[0] - centre / scale @ solution[1:]))
 
 

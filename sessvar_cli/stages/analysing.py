@@ -26,14 +26,9 @@ class Analyze(Artifact):
 
     def __init__(self, system: Blueprint) -> None:
         group = list(system.protocol.groups.values())[-1]
-        samples = sorted(
-            {s for one in (*group.models, *group.probes) for s in one.samples}, key=lambda s: s[:3]
-        )
+        samples = sorted({s for one in (*group.models, *group.probes) for s in one.samples}, key=lambda s: s[:3])
         people = [list(person) for _, person in groupby(samples, attrgetter("subject"))]
-        self.system, self.batches = (
-            system,
-            [people[rows] for rows in batches([len(person) for person in people])],
-        )
+        self.system, self.batches = (system, [people[rows] for rows in batches([len(person) for person in people])])
         self.parts = [f"{index:05}" for index in range(len(self.batches))]
         inputs = [*system.trained.values(), *holding(system.samples, samples)]
         listed = {"analysed samples": digests.of_value([sample[:3] for sample in samples])}
@@ -41,9 +36,7 @@ class Analyze(Artifact):
 
     def task(self, index: int) -> Task:
         return partial(
-            _scatter,
-            self.system.loader(self.lineage(0)),
-            Selection.of(self.system.samples, self.batches[index]),
+            _scatter, self.system.loader(self.lineage(0)), Selection.of(self.system.samples, self.batches[index])
         )
 
     def ratios(self) -> dict[str, float]:

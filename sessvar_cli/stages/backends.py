@@ -35,13 +35,11 @@ class TrainBackend(Trained):
         if not 1 < len(self.set.people) < len(self.set.samples):
             yield "The back end needs several training people, some with several samples. Add more."
         elif (self.options.lda or 0) > most:
-            yield f"backend.lda is {self.options.lda}, and these embeddings and people support at most {most}. Lower it."
+            yield f"backend.lda is {self.options.lda}, and this training set supports at most {most}. Lower it."
 
     def train(self, resume: Arrays | None, history: list[float], executor: Executor) -> Iterator[Arrays]:
         vectors, lengths = map(np.concatenate, zip(*executor.map(*self.embedder()), strict=True))
-        person = np.unique(np.array([s.subject for s in self.set.samples])[lengths > 0], return_inverse=True)[
-            1
-        ]
+        person = np.unique(np.array([s.subject for s in self.set.samples])[lengths > 0], return_inverse=True)[1]
         vectors, options = vectors[lengths > 0], self.options
         backend = Backend.fit(vectors, person, options.lda, options.wccn, options.shrinkage)
         plda = PLDA.fit(backend(vectors), person, options.shrinkage)

@@ -49,14 +49,9 @@ class TrainUbm(Trained):
             raise UserError(problem)
         size, seed = min(lengths.sum(), self.options.vectors or lengths.sum()), self.front.config.seed
         quotas = np.diff(np.round(lengths.cumsum() * (size / lengths.sum())), prepend=0).astype(int)
-        draws = [
-            partial(_draw, self.features.stored(i), quota, [seed, i])
-            for i, quota in enumerate(quotas)
-            if quota
-        ]
+        draws = [partial(_draw, self.features.stored(i), quota, [seed, i]) for i, quota in enumerate(quotas) if quota]
         loaders = [
-            partial(memo.remember, self.lineage(0), i, draw, attrgetter("nbytes"))
-            for i, draw in enumerate(draws)
+            partial(memo.remember, self.lineage(0), i, draw, attrgetter("nbytes")) for i, draw in enumerate(draws)
         ]
         corpus = Corpus[Array](loaders, executor.map)
         if resume:
@@ -64,9 +59,7 @@ class TrainUbm(Trained):
         else:
             spaced = partial(_spaced, max(1, size // (CANDIDATES * self.options.components)))
             gmm = ubm.initial(
-                np.concatenate(list(corpus.each(spaced))),
-                self.options.components,
-                np.random.default_rng(seed),
+                np.concatenate(list(corpus.each(spaced))), self.options.components, np.random.default_rng(seed)
             )
         options = ubm.Options(**self.options.model_dump(exclude={"components", "vectors", "subset"}))
         return map(to_arrays, ubm.train(gmm, corpus, history, size, options))
@@ -90,9 +83,7 @@ class ImportUbm(Artifact):
             raise UserError(f"{path} holds no UBM. A subspace needs its UBM: import that too, with --ubm.")
         self.gmm, self.shape, self.front, self.origin = gmm, gmm.means.shape, front, path
         content = digests.of_bytes(data)
-        super().__init__(
-            front.config.work, "imported", {"imports.ubm": content[:8]}, data={"imported UBM": content}
-        )
+        super().__init__(front.config.work, "imported", {"imports.ubm": content[:8]}, data={"imported UBM": content})
 
     def problems(self) -> Iterator[str]:
         if self.shape[1] != self.front.dimensions:

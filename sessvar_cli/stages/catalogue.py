@@ -18,30 +18,14 @@ class Stage(NamedTuple):
 STAGES = {
     stage.name: stage
     for stage in (
-        Stage(
-            "preprocess",
-            "Crop faces and normalise their lighting, or decode and resample speech.",
-            sharded=True,
-        ),
+        Stage("preprocess", "Crop faces and normalise their lighting, or decode and resample speech.", sharded=True),
         Stage("extract", "Compute each sample's feature vectors.", "--set features.n_dct=27", sharded=True),
         Stage("train-ubm", "Train the universal background model.", "--set ubm.components=256", trains="gmm"),
-        Stage(
-            "stats", "Compute each sample's statistics against the UBM.", "--shard 0/4", True, trains="gmm"
-        ),
+        Stage("stats", "Compute each sample's statistics against the UBM.", "--shard 0/4", True, trains="gmm"),
         Stage("train-isv", "Train ISV's session subspace U.", "--set isv.n_x=80", trains="isv"),
         Stage("train-jfa", "Train JFA's V, U and D.", "--set jfa.n_y=20", trains="jfa"),
-        Stage(
-            "train-ivector",
-            "Train total variability and its back end.",
-            "--set backend.lda=30",
-            trains="plda",
-        ),
-        Stage(
-            "train-net",
-            "Train an embedding network and its back end.",
-            "--system ovp --device cuda",
-            trains="ovp",
-        ),
+        Stage("train-ivector", "Train total variability and its back end.", "--set backend.lda=30", trains="plda"),
+        Stage("train-net", "Train an embedding network and its back end.", "--system ovp --device cuda", trains="ovp"),
         Stage("embed", "Compute each sample's embedding.", "--system ovp", sharded=True, trains="ovp"),
         Stage("enroll", "Make the client and T-norm models.", "--system isv", sharded=True),
         Stage("score", "Score the trials and the cohorts.", "--set scoring=exact", sharded=True),

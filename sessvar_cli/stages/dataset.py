@@ -17,17 +17,7 @@ from sessvar_cli.frontend.crop import grey
 from sessvar_cli.workspace import digests
 
 SOURCES = "sources.json"
-KEYS = (
-    "data",
-    "protocol",
-    "database",
-    "annotations",
-    "modality",
-    "cropped",
-    "skip_unreadable",
-    "cohort",
-    "work",
-)
+KEYS = ("data", "protocol", "database", "annotations", "modality", "cropped", "skip_unreadable", "cohort", "work")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +76,7 @@ class _SampleFinder:
         self._data, self._problems = data, problems
         self._locator = Locator(data, SUFFIXES[config.modality])
         self._needs_eyes = config.needs_eyes
-        self._annotations = (
-            Annotations(config.annotations) if self._needs_eyes and config.annotations else None
-        )
+        self._annotations = Annotations(config.annotations) if self._needs_eyes and config.annotations else None
         self._lenient = config.skip_unreadable
         self._found = self._with_eyes = 0
         self._missing: list[str] = []
@@ -97,18 +85,10 @@ class _SampleFinder:
     def sample(self, entry: Entry) -> Sample | None:
         try:
             if not (file := self._locator.find(entry.path)):
-                self._missing.append(
-                    f"{entry.origin}: {entry.path} is not in {self._data}. Correct the path."
-                )
+                self._missing.append(f"{entry.origin}: {entry.path} is not in {self._data}. Correct the path.")
                 return None
             self._found += 1
-            eyes = (
-                self._annotations.eyes(entry.path)
-                if self._annotations
-                else entry.eyes
-                if self._needs_eyes
-                else None
-            )
+            eyes = self._annotations.eyes(entry.path) if self._annotations else entry.eyes if self._needs_eyes else None
             if eyes:
                 self._with_eyes += 1
                 images.check_eyes(eyes)
@@ -124,9 +104,7 @@ class _SampleFinder:
     def summary(self) -> list[str]:
         """The missing files and eyes, as one line where all are missing."""
         if self._missing and not self._found:
-            return [
-                f"None of the listed files is in {self._data}. Check --data. The first is {self._missing[0]}"
-            ]
+            return [f"None of the listed files is in {self._data}. Check --data. The first is {self._missing[0]}"]
         if self._without_eyes and not self._with_eyes:
             return [
                 *self._missing,

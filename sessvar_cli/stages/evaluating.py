@@ -26,11 +26,7 @@ class Evaluate(Artifact):
     serial = True
 
     def __init__(
-        self,
-        name: str,
-        config: Config,
-        sources: Mapping[str, Score | Znorm | Calibrate],
-        groups: Mapping[str, Group],
+        self, name: str, config: Config, sources: Mapping[str, Score | Znorm | Calibrate], groups: Mapping[str, Group]
     ) -> None:
         super().__init__(config.work, name, config.keys("evaluation", "norm"), list(sources.values()))
         self.sources, self.groups, self.parts = sources, groups, list(sources)
@@ -59,15 +55,9 @@ def read_row(stored: Stored, system: str, settings: Mapping[str, Any]) -> Row:
 
 
 def _evaluate(groups: Mapping[str, Group], loaders: Mapping[str, Loader], options: summary.Options) -> Arrays:
-    row, resampled = summary.summarise(
-        lambda name: groups[name].scored(loaders[name]()), list(groups), options
-    )
+    row, resampled = summary.summarise(lambda name: groups[name].scored(loaders[name]()), list(groups), options)
     if "held out" in loaders:  # a fusion has seen dev, so it competes by its cross-validated EER
-        held_out, _ = summary.summarise(
-            lambda _: groups["dev"].scored(loaders["held out"]()), ["dev"], options
-        )
+        held_out, _ = summary.summarise(lambda _: groups["dev"].scored(loaders["held out"]()), ["dev"], options)
         row |= {key: held_out[key] for key in ("dev_eer", "dev_eer_interval")} | {"cross_validated": True}
-    headline = {
-        key: np.array(row[key]) for key in ("threshold", "dev_eer", "eval_hter") if row[key] is not None
-    }
+    headline = {key: np.array(row[key]) for key in ("threshold", "dev_eer", "eval_hter") if row[key] is not None}
     return headline | {"figures": np.array(json.dumps(row).encode()), "resampled": resampled}

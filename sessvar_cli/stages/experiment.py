@@ -35,9 +35,7 @@ def front_end(config: Config, protocol: Protocol, kind: str = "gmm") -> FrontEnd
         for sample in protocol.train[""]:
             with suppress(ValueError):  # the stage names the files that cannot be read
                 return bob.read_features(Path(sample.file).read_bytes()).shape[1]
-        raise UserError(
-            "No training file holds features. Give .npy or HDF5 files of finite values, a vector a row."
-        )
+        raise UserError("No training file holds features. Give .npy or HDF5 files of finite values, a vector a row.")
 
     if config.degrade != Degrade() and config.modality != "speech":
         raise UserError("Only speech can be degraded. Remove the 'degrade' keys.")
@@ -101,9 +99,7 @@ class Experiment:
             trained = {"network": network, "backend": self._shared(NetBackend(network))}
             embeddings = [self._shared(Embed(one, network)) for one in features]
             recipe = Recipe(kind, plda=config.net.scoring == "plda")
-            return Blueprint(
-                recipe, config, front, protocol, config.keys("net.scoring"), features, embeddings, trained
-            )
+            return Blueprint(recipe, config, front, protocol, config.keys("net.scoring"), features, embeddings, trained)
         ubm = self._ubm(config, front, features[0])
         stats = [self._shared(Stats(one, ubm, front)) for one in features]
         trained = {"ubm": ubm}
@@ -122,16 +118,17 @@ class Experiment:
     def scores(self, name: str, norm: str) -> Score | Znorm:
         if name not in self._raw:
             self._raw[name] = self._shared(Score(self._shared(Enroll(self.blueprint(name)))))
-        return self._raw[name] if norm == "none" else self._shared(Znorm(self._raw[name], self.config))
+        scores = self._raw[name] if norm == "none" else self._shared(Znorm(self._raw[name], self.config))
+        for artifact in with_ancestors([scores]) if name in self.config.variants else ():
+            artifact.tags.append(name)
+        return scores
 
     def _view(self, config: Config) -> tuple[Protocol, list[pools.Pool]]:
         """The protocol with the config's altered samples, and its pools, the UBM's first."""
         protocol, subset = self.data.protocol, config.ubm.subset
         if subset not in self._views:
             if subset and not protocol.train.get(subset):
-                raise UserError(
-                    f"The protocol has no list train/{subset}.csv. Add it, or set ubm.subset=null."
-                )
+                raise UserError(f"The protocol has no list train/{subset}.csv. Add it, or set ubm.subset=null.")
             if config.degrade != Degrade():
                 protocol = protocol.with_probe_view("degraded")
             self._views[subset] = protocol, pools.split(protocol, subset, self.data.contents)
@@ -148,12 +145,7 @@ class Experiment:
         return self._shared(TrainUbm(features, front))
 
     def _factors(
-        self,
-        kind: str,
-        config: Config,
-        stats: Sequence[Stats],
-        ubm: TrainUbm | ImportUbm,
-        people: TrainingSet,
+        self, kind: str, config: Config, stats: Sequence[Stats], ubm: TrainUbm | ImportUbm, people: TrainingSet
     ) -> Artifact:
         if isinstance(ubm, ImportUbm) and (path := getattr(config.imports, kind)):
             return self._shared((ImportIsv if kind == "isv" else ImportJfa)(path, ubm))

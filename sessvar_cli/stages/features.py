@@ -30,9 +30,7 @@ class Preprocess(PerSample):
 
     def task(self, index: int) -> Task:
         samples = self.pool.shards[index]
-        return partial(
-            _preprocess, self.front, self.dataset, samples, [self.pool.contents[s.file][0] for s in samples]
-        )
+        return partial(_preprocess, self.front, self.dataset, samples, [self.pool.contents[s.file][0] for s in samples])
 
 
 class ImportFeatures(Preprocess):

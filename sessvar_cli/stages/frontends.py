@@ -150,9 +150,7 @@ class Filterbanks(FrontEnd):
         vectors = self._from_filterbanks(log_mel)
         if options.voice_detection:
             vectors = vectors[speech.voiced(energy)]
-        return (
-            vectors - vectors.mean(0, dtype=np.float64).astype(np.float32) if options.mean_norm else vectors
-        )
+        return vectors - vectors.mean(0, dtype=np.float64).astype(np.float32) if options.mean_norm else vectors
 
     def _from_filterbanks(self, log_mel: Array) -> Array:
         return log_mel

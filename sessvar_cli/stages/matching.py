@@ -69,22 +69,12 @@ class ByTemplate(Artifact):
         self.system, self.batches = system, list(_batches(system.protocol, roles, limit))
         self.parts = [f"{batch.group}-{batch.role}-{batch.rows.start:07}" for batch in self.batches]
         templates = [template for batch in self.batches for template in batch.templates]
-        listed = digests.of_value(
-            [self.parts, [(*one[:2], [s.name for s in one.samples]) for one in templates], more]
-        )
-        inputs = [
-            *inputs,
-            *system.trained.values(),
-            *holding(sources, (s for one in templates for s in one.samples)),
-        ]
-        super().__init__(
-            system.config.work, system.recipe.kind, params, inputs, {f"list of {roles[0]}": listed}
-        )
+        listed = digests.of_value([self.parts, [(*one[:2], [s.name for s in one.samples]) for one in templates], more])
+        inputs = [*inputs, *system.trained.values(), *holding(sources, (s for one in templates for s in one.samples))]
+        super().__init__(system.config.work, system.recipe.kind, params, inputs, {f"list of {roles[0]}": listed})
 
     def files(self, group: str, role: str) -> list[tuple[slice, Stored]]:
-        return [
-            (batch.rows, self.stored(i)) for i, batch in enumerate(self.batches) if batch[:2] == (group, role)
-        ]
+        return [(batch.rows, self.stored(i)) for i, batch in enumerate(self.batches) if batch[:2] == (group, role)]
 
 
 class Enroll(ByTemplate):
@@ -96,9 +86,7 @@ class Enroll(ByTemplate):
     def task(self, index: int) -> Task:
         batch = self.batches[index]
         selection = Selection.of(self.system.samples, batch.members)
-        return partial(
-            _enroll, self.system.loader(self.lineage(0)), selection, [one.id for one in batch.templates]
-        )
+        return partial(_enroll, self.system.loader(self.lineage(0)), selection, [one.id for one in batch.templates])
 
 
 class Score(ByTemplate):
@@ -108,14 +96,9 @@ class Score(ByTemplate):
         system, self.models = models.system, models
         self.method = system.config.scoring if system.recipe.kind in ("gmm", "isv", "jfa") else "linear"
         linear = self.method == "linear"
-        pairs = [
-            group.pairs is not None and digests.of_array(group.pairs)
-            for group in system.protocol.groups.values()
-        ]
+        pairs = [group.pairs is not None and digests.of_array(group.pairs) for group in system.protocol.groups.values()]
         limit, sources = (BATCH_SAMPLES, system.samples) if linear else (EXACT_SAMPLES, system.features)
-        super().__init__(
-            system, ("probes", "z_probes"), limit, {"scoring": self.method}, [models], sources, pairs
-        )
+        super().__init__(system, ("probes", "z_probes"), limit, {"scoring": self.method}, [models], sources, pairs)
         self.sources = sources
 
     def task(self, index: int) -> Task:
@@ -174,9 +157,7 @@ class _Scorer:
         probes = [[vectors[i] for i in np.flatnonzero(owner == probe)] for probe in range(owner[-1] + 1)]
 
         def compare(models: Array) -> Array:
-            return np.column_stack([system.exact(models, probe, shared) for probe in probes]).astype(
-                np.float32
-            )
+            return np.column_stack([system.exact(models, probe, shared) for probe in probes]).astype(np.float32)
 
         return compare, np.bincount(owner, [len(sample) for sample in vectors])
 

@@ -36,9 +36,7 @@ class TrainNet(Trained):
     stage = "train-net"
     objective = "Loss"
 
-    def __init__(
-        self, kind: str, front: FrontEnd, features: Sequence[PerSample], people: TrainingSet
-    ) -> None:
+    def __init__(self, kind: str, front: FrontEnd, features: Sequence[PerSample], people: TrainingSet) -> None:
         self.config, self.set, net = front.config, people, front.config.net
         self.features, self.steps = holding(features, people.samples), net.epochs
         self.plan = architecture(kind, front)
@@ -84,12 +82,8 @@ class TrainNet(Trained):
                 (stored, rows, selection.owner[places], rng.integers(1 << 62))
                 for stored, rows, places in shards[start : start + WINDOW]
             ]
-            crops, people = map(
-                np.concatenate, zip(*executor.map(partial(_crops, self.frames), jobs), strict=True)
-            )
-            for batch in np.array_split(
-                rng.permutation(len(crops)), max(1, len(crops) // self.config.net.batch)
-            ):
+            crops, people = map(np.concatenate, zip(*executor.map(partial(_crops, self.frames), jobs), strict=True))
+            for batch in np.array_split(rng.permutation(len(crops)), max(1, len(crops) // self.config.net.batch)):
                 yield crops[batch], people[batch]
 
 
@@ -97,9 +91,7 @@ class NetBackend(TrainBackend):
     stage = "train-net"
 
     def __init__(self, network: TrainNet) -> None:
-        super().__init__(
-            network.config, [network, *network.features], network.set, network.plan.embedding_size
-        )
+        super().__init__(network.config, [network, *network.features], network.set, network.plan.embedding_size)
         self.network = network
 
     def embedder(self) -> tuple[Callable[[Selection], tuple[Array, Array]], list[Selection]]:
@@ -112,9 +104,7 @@ class Embed(PerSample):
     def __init__(self, features: PerSample, network: TrainNet) -> None:
         super().__init__(features.work, features.pool, {}, features, network)
         self.features, self.network = features, network
-
-    def __str__(self) -> str:
-        return f"{self.stage} ({self.network.label}, {self.label})"
+        self.tags.append(network.label)
 
     def task(self, index: int) -> Task:
         return partial(_of_shard, self.network.embedder(), self.features.stored(index))
@@ -128,13 +118,9 @@ def architecture(kind: str, front: FrontEnd) -> Architecture:
 def sample_embeddings(network: "Network", plan: Architecture, samples: Sequence[Array]) -> Arrays:
     """The datasets of an `embed` shard. A sample that was not acquired has zeros."""
     rows = [
-        network.embed(vectors) if len(vectors) else np.zeros(plan.embedding_size, np.float32)
-        for vectors in samples
+        network.embed(vectors) if len(vectors) else np.zeros(plan.embedding_size, np.float32) for vectors in samples
     ]
-    return {
-        "embeddings": np.array(rows),
-        "lengths": np.array([len(vectors) for vectors in samples], np.int64),
-    }
+    return {"embeddings": np.array(rows), "lengths": np.array([len(vectors) for vectors in samples], np.int64)}
 
 
 def load_network(plan: Architecture, arrays: Arrays, device: str = "cpu") -> "Network":
@@ -182,10 +168,6 @@ def _crops(frames: int, job: tuple[Stored, list[int], Array, int]) -> tuple[Arra
     stored, rows, people, seed = job
     shard, rng = stored.read("features", "lengths"), np.random.default_rng(seed)
     lengths = shard["lengths"][rows]
-    firsts, lengths, people = (
-        a[lengths > 0] for a in (shard["lengths"].cumsum()[rows] - lengths, lengths, people)
-    )
+    firsts, lengths, people = (a[lengths > 0] for a in (shard["lengths"].cumsum()[rows] - lengths, lengths, people))
     starts = rng.integers(np.where(lengths < frames, lengths, lengths - frames + 1))
-    return shard["features"][
-        firsts[:, None] + (starts[:, None] + np.arange(frames)) % lengths[:, None]
-    ], people
+    return shard["features"][firsts[:, None] + (starts[:, None] + np.arange(frames)) % lengths[:, None]], people

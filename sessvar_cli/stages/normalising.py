@@ -32,9 +32,7 @@ class RawScores:
 
     @classmethod
     def of(cls, score: Score, name: str) -> "RawScores":
-        return cls(
-            score.system.protocol.groups[name], score.files(name, "probes"), score.files(name, "z_probes")
-        )
+        return cls(score.system.protocol.groups[name], score.files(name, "probes"), score.files(name, "z_probes"))
 
     def normaliser(self, method: str, top: float) -> Normaliser:
         if method != "zt":
@@ -42,9 +40,7 @@ class RawScores:
         t_people, z_people = (
             np.array([one.subject for one in role]) for role in (self.group.t_models, self.group.z_probes)
         )
-        return Normaliser.fit(
-            method, top, self._against_z_probes("cohort_scores"), t_people[:, None] == z_people
-        )
+        return Normaliser.fit(method, top, self._against_z_probes("cohort_scores"), t_people[:, None] == z_people)
 
     def trials(self, method: str = "none", top: float = 1.0) -> Array:
         group, normaliser = self.group, self.normaliser(method, top)
@@ -82,9 +78,7 @@ class Znorm(Artifact):
 
     def problems(self) -> Iterator[str]:
         return (
-            problem
-            for name, group in self.groups.items()
-            for problem in checks.cohorts(name, group, self.config.norm)
+            problem for name, group in self.groups.items() for problem in checks.cohorts(name, group, self.config.norm)
         )
 
     def task(self, index: int) -> Task:
@@ -128,10 +122,7 @@ def _dataset(stored: Stored, name: str) -> Array:
 
 def _normalise(raw: RawScores, method: str, top: float) -> Arrays:
     group, scores = raw.group, raw.trials(method, top)
-    ids = {
-        f"{role[:-1]}_ids": files.encode(one.id for one in group.templates(role))
-        for role in ("models", "probes")
-    }
+    ids = {f"{role[:-1]}_ids": files.encode(one.id for one in group.templates(role)) for role in ("models", "probes")}
     if group.pairs is None:
         return ids | {"scores": scores.reshape(len(group.probes), len(group.models))}
     return ids | {"scores": scores, "pairs": group.pairs}

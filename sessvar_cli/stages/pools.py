@@ -32,9 +32,7 @@ class Pool:
                 size = 0
             self.shards[-1].append(sample)
             size += contents[sample.file][1]
-        self.places = {
-            sample: (i, row) for i, shard in enumerate(self.shards) for row, sample in enumerate(shard)
-        }
+        self.places = {sample: (i, row) for i, shard in enumerate(self.shards) for row, sample in enumerate(shard)}
         self.digests = [
             digests.of_value([(*s[:3], s.eyes, contents[s.file][0]) for s in shard]) for shard in self.shards
         ]
@@ -60,17 +58,12 @@ class PerSample(Artifact):
         model: Artifact | None = None,
     ) -> None:
         inputs = [one for one in (source, model) if one]
-        super().__init__(
-            work, pool.name, params, inputs, {f"{pool.name} samples": digests.of_value(pool.digests)}
-        )
+        super().__init__(work, pool.name, params, inputs, {f"{pool.name} samples": digests.of_value(pool.digests)})
         self.pool, self.source, self.model = pool, source, model
         self.parts = [f"{index:05}" for index in range(len(pool.shards))]
 
     def lineage(self, index: int) -> str:
-        made_from = [
-            self.source and self.source.stored(index).digest,
-            self.model and self.model.stored().digest,
-        ]
+        made_from = [self.source and self.source.stored(index).digest, self.model and self.model.stored().digest]
         return digests.of_value([self.family, self.pool.digests[index], made_from])
 
 

@@ -37,9 +37,7 @@ class Runner:
                 artifact.discard(range(len(artifact.parts)))
             setbacks: list[str] = []
             while todo := pending(_refreshed(plan), targets):
-                same_stage = [
-                    one for one in todo if one.stage == todo[0].stage and all(i.ready for i in one.inputs)
-                ]
+                same_stage = [one for one in todo if one.stage == todo[0].stage and all(i.ready for i in one.inputs)]
                 try:
                     self._build(same_stage, Shard(), fresh=redo)
                     setbacks += [f"{one.folder} keeps changing." for one in same_stage if not one.ready]
@@ -47,9 +45,7 @@ class Runner:
                     log.warning("%s Making it again.", error)
                     setbacks.append(str(error))
                 if setbacks and setbacks.count(setbacks[-1]) > MAX_REPAIRS:
-                    raise UserError(
-                        f"{setbacks[-1]} Check the disk, and stop other jobs that use --force here."
-                    )
+                    raise UserError(f"{setbacks[-1]} Check the disk, and stop other jobs that use --force here.")
 
     def read(self, targets: Sequence[Artifact], reader: Callable[[], Result]) -> Result:
         """Build the targets and call the reader, repairing any file that it finds damaged."""
@@ -84,9 +80,7 @@ class Runner:
         try:
             yield
         except (Damaged, Replaced) as error:
-            raise UserError(
-                f"{error} To make it again, run: {self.command('run', '--until', stage)}"
-            ) from error
+            raise UserError(f"{error} To make it again, run: {self.command('run', '--until', stage)}") from error
 
     def require(self, artifacts: Sequence[Artifact]) -> None:
         """Stop, naming the command to run first, unless these are ready."""

@@ -32,20 +32,14 @@ def describe(artifact: Artifact) -> str:
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    return [
-        f"{key} {show(old[key])} -> {show(new[key])}" for key in new if key in old and old[key] != new[key]
-    ]
+    return [f"{key} {show(old[key])} -> {show(new[key])}" for key in new if key in old and old[key] != new[key]]
 
 
 def _reason(artifact: Artifact) -> str:
     """How it differs from the most similar finished artifact, the latest among equals."""
     reasons = [
         differences(other.settings, artifact.settings)
-        + [
-            f"the {name} changed"
-            for name, digest in artifact.data.items()
-            if other.data.get(name, digest) != digest
-        ]
+        + [f"the {name} changed" for name, digest in artifact.data.items() if other.data.get(name, digest) != digest]
         for other in reversed(manifests(artifact.work, artifact.stage).values())
         if other.label == artifact.label
     ]

@@ -42,10 +42,7 @@ class TrainingSet:
         self.data = {"training list": digests.of_value([sample[:3] for sample in self.samples])}
 
     def selections(self, artifacts: Sequence[PerSample]) -> list[Selection]:
-        return [
-            Selection.of(artifacts, self.people[batch])
-            for batch in batches([len(one) for one in self.people])
-        ]
+        return [Selection.of(artifacts, self.people[batch]) for batch in batches([len(one) for one in self.people])]
 
     def problems(self) -> Iterator[str]:
         if self.wanted and self.wanted > self.available:
@@ -74,17 +71,11 @@ class TrainSubspace(Trained):
 
     def problems(self) -> Iterator[str]:
         yield from self.set.problems()
-        people, samples, (components, dimensions) = (
-            len(self.set.people),
-            len(self.set.samples),
-            self.ubm.shape,
-        )
+        people, samples, (components, dimensions) = (len(self.set.people), len(self.set.samples), self.ubm.shape)
         if samples == people and self.label != "ivector":
             yield f"{self.label} learns from several samples of a person, and each training person has one. Add more."
         for key, rank in self.ranks.items():
-            most, reason = (
-                (people - 1, f"{people} people") if key.endswith("n_y") else (samples, f"{samples} samples")
-            )
+            most, reason = (people - 1, f"{people} people") if key.endswith("n_y") else (samples, f"{samples} samples")
             if rank > most:
                 yield f"{key} is {rank}, and a training set of {reason} supports at most {most}. Lower it."
             if components * rank * (dimensions + rank // 2) > MAX_VALUES:
@@ -93,8 +84,7 @@ class TrainSubspace(Trained):
     def corpus(self, executor: Executor) -> Corpus[Sessions]:
         loaders = [partial(_sessions, selection) for selection in self.set.selections(self.stats)]
         return Corpus(
-            [partial(memo.remember, self.lineage(0), i, load, _bytes) for i, load in enumerate(loaders)],
-            executor.map,
+            [partial(memo.remember, self.lineage(0), i, load, _bytes) for i, load in enumerate(loaders)], executor.map
         )
 
     def variances(self) -> Array:
@@ -118,9 +108,7 @@ class TrainIsv(TrainSubspace):
 
     def train(self, resume: Arrays | None, history: list[float], executor: Executor) -> Iterator[Arrays]:
         model, isv = self.factors(resume, self.n_x), self.config.isv
-        return map(
-            to_arrays, training.train_isv(model, self.corpus(executor), history, isv.iterations, isv.passes)
-        )
+        return map(to_arrays, training.train_isv(model, self.corpus(executor), history, isv.iterations, isv.passes))
 
 
 class TrainJfa(TrainSubspace):
@@ -132,22 +120,17 @@ class TrainJfa(TrainSubspace):
         jfa = config.jfa
         self.n_x, self.steps = _session_rank(jfa.n_x, people), jfa.iterations * (2 + jfa.learn_d)
         self.n_y = max(1, min(40, len(people.people) // 4)) if jfa.n_y == "auto" else jfa.n_y
-        super().__init__(
-            "jfa", config, {"jfa.n_x": self.n_x, "jfa.n_y": self.n_y}, stats, ubm, people, "relevance"
-        )
+        super().__init__("jfa", config, {"jfa.n_x": self.n_x, "jfa.n_y": self.n_y}, stats, ubm, people, "relevance")
 
     def train(self, resume: Arrays | None, history: list[float], executor: Executor) -> Iterator[Arrays]:
         model, jfa = self.factors(resume, self.n_x, self.n_y), self.config.jfa
         corpus = self.corpus(executor)
-        return map(
-            to_arrays, training.train_jfa(model, corpus, history, jfa.iterations, jfa.passes, jfa.learn_d)
-        )
+        return map(to_arrays, training.train_jfa(model, corpus, history, jfa.iterations, jfa.passes, jfa.learn_d))
 
     def phases(self) -> dict[str, slice]:
         each = self.config.jfa.iterations
         return {
-            name: slice(start, start + each)
-            for name, start in zip("VUD", range(0, self.steps, each), strict=False)
+            name: slice(start, start + each) for name, start in zip("VUD", range(0, self.steps, each), strict=False)
         }
 
 
@@ -163,12 +146,8 @@ class TrainIvector(TrainSubspace):
 
     def train(self, resume: Arrays | None, history: list[float], executor: Executor) -> Iterator[Arrays]:
         rng = np.random.default_rng(self.config.seed)
-        subspace = (
-            from_arrays(Subspace, resume) if resume else Subspace.random(self.variances(), self.rank, rng)
-        )
-        return map(
-            to_arrays, training.train_total_variability(subspace, self.corpus(executor), history, self.steps)
-        )
+        subspace = from_arrays(Subspace, resume) if resume else Subspace.random(self.variances(), self.rank, rng)
+        return map(to_arrays, training.train_total_variability(subspace, self.corpus(executor), history, self.steps))
 
 
 class ImportIsv(Artifact):
@@ -177,9 +156,7 @@ class ImportIsv(Artifact):
     def __init__(self, path: Path, ubm: ImportUbm) -> None:
         data, kind = path.read_bytes(), self.stage.removeprefix("train-")
         self.factors, content = bob.read_factors(data, path, ubm.gmm, kind), digests.of_bytes(data)
-        super().__init__(
-            ubm.work, "imported", {f"imports.{kind}": content[:8]}, [ubm], {f"imported {kind}": content}
-        )
+        super().__init__(ubm.work, "imported", {f"imports.{kind}": content[:8]}, [ubm], {f"imported {kind}": content})
 
     def task(self, index: int) -> Task:
         return partial(to_arrays, self.factors)

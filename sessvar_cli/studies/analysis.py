@@ -22,18 +22,14 @@ def artifacts(cases: Sequence[Case]) -> dict[Case, Analyze]:
     return {
         case: case.experiment.analysis(case.system)
         for case in cases
-        if case.experiment
-        and case.evaluation
-        and resolve_system(case.experiment.config, case.system)[0] in SYSTEMS
+        if case.experiment and case.evaluation and resolve_system(case.experiment.config, case.system)[0] in SYSTEMS
     }
 
 
 def run(cases: Sequence[Case], runner: Runner) -> list[Row]:
     """The cases' rows, with the ratios of those that have them."""
     analyses, rows = artifacts(cases), sweep.run(cases, runner)
-    ratios = runner.read(
-        list(analyses.values()), lambda: {case: one.ratios() for case, one in analyses.items()}
-    )
+    ratios = runner.read(list(analyses.values()), lambda: {case: one.ratios() for case, one in analyses.items()})
     return [row | ratios.get(case, {}) for case, row in zip(cases, rows, strict=True)]
 
 

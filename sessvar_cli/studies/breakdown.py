@@ -25,15 +25,11 @@ def by_condition(experiment: Experiment, column: str) -> list[Row]:
     return [
         {"system": evaluation.label, "norm": norm, "group": name, "column": column} | row
         for evaluation in experiment.evaluations
-        for row in summary.by_condition(
-            evaluation.trials(norm, name), values, evaluation.rows()[-1]["threshold"]
-        )
+        for row in summary.by_condition(evaluation.trials(norm, name), values, evaluation.rows()[-1]["threshold"])
     ]
 
 
 def compare(first: Evaluate, second: Evaluate) -> Row:
     """With the configured normalisation."""
     norm = first.parts[-1]
-    return summary.compare(
-        first.rows()[-1], second.rows()[-1], first.resampled(norm) - second.resampled(norm)
-    )
+    return summary.compare(first.rows()[-1], second.rows()[-1], first.resampled(norm) - second.resampled(norm))

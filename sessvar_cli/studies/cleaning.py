@@ -67,13 +67,9 @@ def plan(work: Path, keep: Collection[str] | None, drop_features: bool) -> list[
             continue
         if keep is not None and name not in keep:
             records = [path for path in (folder / NAME, folder / DROPPED) if manifest and path.exists()]
-            removals.append(
-                Removal(folder, "needed by no named config", [*records, *_arrays(folder, manifest)])
-            )
+            removals.append(Removal(folder, "needed by no named config", [*records, *_arrays(folder, manifest)]))
         elif drop_features and manifest and manifest.stage == "extract":
-            removals.append(
-                Removal(folder, "features, made again when needed", _arrays(folder, manifest), True)
-            )
+            removals.append(Removal(folder, "features, made again when needed", _arrays(folder, manifest), True))
     return [removal for removal in removals if removal.files]
 
 

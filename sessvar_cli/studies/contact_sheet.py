@@ -24,11 +24,7 @@ def draw(experiment: Experiment, count: int, pattern: str = "") -> Image.Image:
     if not samples:
         raise UserError(f"No sample's path holds '{pattern}'. Check --match.")
     samples = [samples[i] for i in np.unique(np.linspace(0, len(samples) - 1, count).round().astype(int))]
-    first = (
-        config.fusion.systems[0]
-        if config.systems[0] == "fusion" and config.fusion.systems
-        else config.systems[0]
-    )
+    first = config.fusion.systems[0] if config.systems[0] == "fusion" and config.fusion.systems else config.systems[0]
     front = Faces(resolve_system(config, first)[1])
     width, height = 2 * ZOOM * front.config.face.width + GAP, ZOOM * front.config.face.height + CAPTION + GAP
     sheet = Image.new(

@@ -30,9 +30,7 @@ def scores(experiment: Experiment, runner: Runner, form: str, folder: Path) -> l
 def ubms(experiment: Experiment, runner: Runner, folder: Path) -> list[Path]:
     """ubm.hdf5; where systems have UBMs of their own, one file for each key."""
     artifacts = experiment.stage("train-ubm")
-    paths = [
-        folder / ("ubm.hdf5" if len(artifacts) == 1 else f"ubm-{one.folder.name}.hdf5") for one in artifacts
-    ]
+    paths = [folder / ("ubm.hdf5" if len(artifacts) == 1 else f"ubm-{one.folder.name}.hdf5") for one in artifacts]
     folder.mkdir(parents=True, exist_ok=True)
     for path, arrays in zip(
         paths, runner.read(artifacts, lambda: [one.stored().read() for one in artifacts]), strict=True

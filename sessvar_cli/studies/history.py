@@ -1,5 +1,6 @@
 """The finished experiments of a work folder."""
 
+import logging
 from pathlib import Path
 
 from sessvar_cli.config.syntax import show
@@ -7,8 +8,10 @@ from sessvar_cli.evaluation.summary import Row
 from sessvar_cli.stages.evaluating import read_row
 from sessvar_cli.studies.tables import Table, figure
 from sessvar_cli.workspace import digests
-from sessvar_cli.workspace.files import Stored
+from sessvar_cli.workspace.files import Damaged, Replaced, Stored
 from sessvar_cli.workspace.manifest import manifests, superseded
+
+log = logging.getLogger(__name__)
 
 
 def finished(work: Path) -> list[Row]:
@@ -16,13 +19,13 @@ def finished(work: Path) -> list[Row]:
     rows = {}
     for folder, manifest in manifests(work, "evaluate").items():
         if not superseded(work, manifest):
-            data = digests.of_value(
-                {key: value for key, value in manifest.data.items() if key != "training list"}
-            )[:6]
+            data = digests.of_value({key: value for key, value in manifest.data.items() if key != "training list"})[:6]
             for name, part in manifest.parts.items():
-                row = read_row(
-                    Stored(folder / f"{name}.h5", part["digest"]), manifest.label, manifest.settings
-                )
+                try:
+                    row = read_row(Stored(folder / f"{name}.h5", part["digest"]), manifest.label, manifest.settings)
+                except (Damaged, Replaced) as error:
+                    log.warning("%s Run its experiment again to list it.", error)
+                    continue
                 row["settings"].pop("norm")
                 rows[manifest.label, name, data, str(row["settings"])] = row | {
                     "data": data,

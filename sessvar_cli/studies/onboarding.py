@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import os
+import signal
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -48,15 +49,17 @@ def detect(data: Path, entries: Sequence[Entry], jobs: int | None) -> list[Entry
     """With the eyes that the detector finds. Files without a face are named in the log."""
     detector.require_detector()
     paths, workers = splitting.locate(data, entries, SUFFIXES["face"]), jobs or available_cores()
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:  # dlib holds the GIL
+    leave_ctrl_c_to_the_parent = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    with ProcessPoolExecutor(
+        workers, multiprocessing.get_context("spawn"), leave_ctrl_c_to_the_parent
+    ) as pool:  # dlib holds the GIL
         outcomes = Executor(pool, 4 * workers).map(detector.find_in_file, paths)
         found = list(tqdm(outcomes, "annotate", len(paths), leave=False, unit="image", disable=None))
     for entry, outcome in zip(entries, found, strict=True):
         if isinstance(outcome, str):
             log.warning("No eyes in %s: %s.", entry.path, outcome)
     return [
-        entry._replace(eyes=None if isinstance(eyes, str) else eyes)
-        for entry, eyes in zip(entries, found, strict=True)
+        entry._replace(eyes=None if isinstance(eyes, str) else eyes) for entry, eyes in zip(entries, found, strict=True)
     ]
 
 
@@ -71,9 +74,7 @@ def annotated(entries: Sequence[Entry], source: Annotations) -> list[Entry]:
     if problems:
         raise Problems(problems, "Correct these eye files.")
     if entries and not any(entry.eyes for entry in result):
-        raise UserError(
-            f"The annotations name none of the images, such as {entries[0].path}. Check --annotations."
-        )
+        raise UserError(f"The annotations name none of the images, such as {entries[0].path}. Check --annotations.")
     return result
 
 
@@ -81,9 +82,7 @@ def write_eyes(path: Path, entries: Sequence[Entry]) -> None:
     tables.write(path, ["path", *lists.EYES], ([entry.path, *(entry.eyes or [""] * 4)] for entry in entries))
 
 
-def initialise(
-    folder: Path, data: Path, entries: Sequence[Entry], seed: int, keys: Mapping[str, Any]
-) -> lists.Lists:
+def initialise(folder: Path, data: Path, entries: Sequence[Entry], seed: int, keys: Mapping[str, Any]) -> lists.Lists:
     """Write folder/protocol and folder/config.yaml."""
     listed = splitting.split(entries, np.random.default_rng(seed))
     lists.write(listed, folder / "protocol")
@@ -98,8 +97,7 @@ def initialise(
 
 def write_config(path: Path, keys: Mapping[str, Any]) -> None:
     blocks = [
-        (f"# {COMMENTS[key]}\n" if key in COMMENTS else "") + syntax.dump({key: value})
-        for key, value in keys.items()
+        (f"# {COMMENTS[key]}\n" if key in COMMENTS else "") + syntax.dump({key: value}) for key, value in keys.items()
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n".join(blocks), encoding="utf-8")
@@ -112,27 +110,15 @@ def problems(config: Config, executor: Executor) -> tuple[list[str], dataset.Dat
     try:
         front = front_end(config, data.protocol)
         samples = [sample for sample in data.protocol.origins if sample.eyes or not config.needs_eyes]
-        outcomes = executor.map(
-            partial(_unusable, front), [samples[i : i + 32] for i in range(0, len(samples), 32)]
-        )
-        faults = [
-            f"{data.protocol.origins[sample]}: {sample.id}: {why}."
-            for part in outcomes
-            for sample, why in part
-        ]
+        outcomes = executor.map(partial(_unusable, front), [samples[i : i + 32] for i in range(0, len(samples), 32)])
+        faults = [f"{data.protocol.origins[sample]}: {sample.id}: {why}." for part in outcomes for sample, why in part]
         if config.skip_unreadable:
             for fault in faults:
                 log.warning("%s It will be skipped.", fault)
         else:
             found += faults
-        if data.protocol.train[""] and all(
-            group.models and group.probes for group in data.protocol.groups.values()
-        ):
-            found += [
-                problem
-                for artifact in Experiment(config, data).artifacts()
-                for problem in artifact.problems()
-            ]
+        if data.protocol.train[""] and all(group.models and group.probes for group in data.protocol.groups.values()):
+            found += [problem for artifact in Experiment(config, data).artifacts() for problem in artifact.problems()]
     except UserError as error:
         found.append(str(error))
     return list(dict.fromkeys(found)), data

@@ -23,15 +23,12 @@ def pack(experiment: Experiment, runner: Runner, path: Path) -> dict[str, Any]:
     calibration = experiment.calibration(row["system"], row["norm"])
     members = [one.score if isinstance(one, Znorm) else one for one in calibration.members.values()]
     if any(member.method != "linear" for member in members):
-        raise UserError(
-            "Exact scoring would need the cohort's features, and cannot be packed. Set scoring=linear."
-        )
+        raise UserError("Exact scoring would need the cohort's features, and cannot be packed. Set scoring=linear.")
     top = experiment.config.cohort.top
 
     def gather() -> Arrays:
         arrays = {
-            f"calibration/{name}": array
-            for name, array in calibration.stored().read("weights", "offset").items()
+            f"calibration/{name}": array for name, array in calibration.stored().read("weights", "offset").items()
         }
         for index, member in enumerate(members):
             arrays |= {f"{index}/{name}": array for name, array in _arrays(member, row["norm"], top).items()}
@@ -70,9 +67,7 @@ def _arrays(score: Score, norm: str, top: float) -> Arrays:
         acquired = np.concatenate([part["lengths"] > 0 for part in parts])
         arrays["cohort/t_models"] = np.concatenate([part["models"] for part in parts])[acquired]
         if norm == "zt":
-            arrays["cohort/t_spread"] = (
-                RawScores.of(score, "dev").normaliser(norm, top).cohort_spread[acquired]
-            )
+            arrays["cohort/t_spread"] = RawScores.of(score, "dev").normaliser(norm, top).cohort_spread[acquired]
     if norm in USES_Z_PROBES:
         system, probes = blueprint.loader(score.lineage(0))(), []
         for batch in score.batches:
@@ -80,9 +75,7 @@ def _arrays(score: Score, norm: str, top: float) -> Arrays:
                 selection = Selection.of(blueprint.samples, batch.members)
                 samples = selection.load(*system.fields)
                 probes.append(
-                    system.prepare(samples, selection.owner)[
-                        np.bincount(selection.owner, samples["lengths"]) > 0
-                    ]
+                    system.prepare(samples, selection.owner)[np.bincount(selection.owner, samples["lengths"]) > 0]
                 )
         arrays["cohort/z_probes"] = np.concatenate(probes)
     return arrays

@@ -69,9 +69,7 @@ def write(experiment: Experiment, runner: Runner, page: Path, title: str, faces:
     sheet = io.BytesIO()
     if faces:
         contact_sheet.draw(experiment, 24).save(sheet, "png")
-    template = jinja2.Template(
-        files(__package__).joinpath("report.html.jinja").read_text("utf-8"), autoescape=True
-    )
+    template = jinja2.Template(files(__package__).joinpath("report.html.jinja").read_text("utf-8"), autoescape=True)
     html = template.render(
         title=title,
         date=date.today().isoformat(),
@@ -106,9 +104,7 @@ def _protocol(experiment: Experiment) -> Table:
             total - genuine,
         )
         cells.append([name, *(f"{count:,}" for count in counts)])
-    return Table(
-        "Protocol", ["set", "people", "samples", "models", "genuine trials", "impostor trials"], cells
-    )
+    return Table("Protocol", ["set", "people", "samples", "models", "genuine trials", "impostor trials"], cells)
 
 
 def _normalisation(rows: Sequence[Row]) -> Table:
@@ -116,15 +112,7 @@ def _normalisation(rows: Sequence[Row]) -> Table:
     norms, systems = (list(dict.fromkeys(row[key] for row in rows)) for key in ("norm", "system"))
     header = ["system", *(f"{measure}, {norm}" for norm in norms for measure in ("dev EER", "eval HTER"))]
     cells = [
-        [
-            system,
-            *(
-                figure(row[key])
-                for row in rows
-                if row["system"] == system
-                for key in ("dev_eer", "eval_hter")
-            ),
-        ]
+        [system, *(figure(row[key]) for row in rows if row["system"] == system for key in ("dev_eer", "eval_hter"))]
         for system in systems
     ]
     return Table("Systems with and without score normalisation", header, cells)
@@ -183,8 +171,7 @@ def _training(experiment: Experiment) -> Section:
 
     found = list(histories())
     return Section(
-        "Training",
-        figures=[("training", "Each iteration's objective.", plots.training(found))] if found else [],
+        "Training", figures=[("training", "Each iteration's objective.", plots.training(found))] if found else []
     )
 
 

@@ -80,12 +80,8 @@ def prepare(work: Path, points: Sequence[tuple[Config, Sequence[Artifact]]]) -> 
     folder = Path(tempfile.mkdtemp(prefix=f"{datetime.now():%Y%m%d-%H%M%S}-", dir=work / FOLDER))
     shutil.copymode(work / FOLDER, folder)
     (folder / "logs").mkdir()
-    records = [
-        {key: value for key, value in asdict(job).items() if key not in ("id", "folder")} for job in jobs
-    ]
-    for name, text in (
-        texts | {"submit.sh": _submit_script(jobs), JOBS: json.dumps(records, indent=1)}
-    ).items():
+    records = [{key: value for key, value in asdict(job).items() if key not in ("id", "folder")} for job in jobs]
+    for name, text in (texts | {"submit.sh": _submit_script(jobs), JOBS: json.dumps(records, indent=1)}).items():
         (folder / name).write_text(text, encoding="utf-8")
     return folder
 
@@ -121,9 +117,7 @@ def queued(work: Path) -> list[tuple[Job, str]]:
     for *key, state in map(str.split, result.stdout.splitlines()):
         tasks.setdefault(tuple(key), Counter())[state.lower()] += 1
     states = [(job, tasks.get((job.id, f"sessvar-{job.stage}"))) for job in jobs]
-    return [
-        (job, ", ".join(f"{n} {state}" for state, n in counts.items())) for job, counts in states if counts
-    ]
+    return [(job, ", ".join(f"{n} {state}" for state, n in counts.items())) for job, counts in states if counts]
 
 
 def notes(work: Path) -> Mapping[str, str]:
@@ -135,9 +129,7 @@ def notes(work: Path) -> Mapping[str, str]:
         if job.id in states:
             return f"job {job.id}: {states[job.id]}"
         if logs := job.failed_logs():
-            return f"job {job.id} failed: see {logs[0]}" + (
-                f" and {len(logs) - 1} more" if len(logs) > 1 else ""
-            )
+            return f"job {job.id} failed: see {logs[0]}" + (f" and {len(logs) - 1} more" if len(logs) > 1 else "")
         return f"job {job.id} left the queue without making it: submit again"
 
     return {name: note(job) for name, job in latest.items()}
@@ -146,32 +138,20 @@ def notes(work: Path) -> Mapping[str, str]:
 def _submitted(folder: Path) -> list[Job]:
     ids = dict(line.split() for line in (folder / SUBMITTED).read_text().splitlines())
     records = json.loads((folder / JOBS).read_bytes())
-    return [
-        Job(**record, id=ids[record["name"]], folder=folder) for record in records if record["name"] in ids
-    ]
+    return [Job(**record, id=ids[record["name"]], folder=folder) for record in records if record["name"] in ids]
 
 
 def _batch_script(job: Job, artifacts: Sequence[Artifact], config: Config, config_name: str) -> str:
     resources = config.slurm.model_dump() | config.slurm.stages.get(job.stage, Resources()).model_dump(
         exclude_none=True
     )
-    options = {
-        "job-name": f"sessvar-{job.stage}",
-        "output": f"logs/{job.name}-%j.log",
-        "nodes": 1,
-        "ntasks": 1,
-    }
+    options = {"job-name": f"sessvar-{job.stage}", "output": f"logs/{job.name}-%j.log", "nodes": 1, "ntasks": 1}
     options |= {option: resources[key] for key, option in OPTIONS.items() if resources[key]}
     command = shlex.join([sys.executable, "-m", "sessvar_cli", job.stage, config_name])
     if STAGES[job.stage].sharded:
         tasks = min(resources["tasks"] or DEFAULT_TASKS, max(len(one.parts) for one in artifacts))
-        options |= {
-            "array": _ranges(list(_unfinished(artifacts, tasks))),
-            "output": f"logs/{job.name}-%a.log",
-        }
-        command += (
-            f' --shard "$SLURM_ARRAY_TASK_ID/{tasks}"'  # Slurm's own count is 1 when one index is resubmitted
-        )
+        options |= {"array": _ranges(list(_unfinished(artifacts, tasks))), "output": f"logs/{job.name}-%a.log"}
+        command += f' --shard "$SLURM_ARRAY_TASK_ID/{tasks}"'  # Slurm's own count is 1 when one index is resubmitted
     directives = [f"#SBATCH --{option}={value}" for option, value in options.items()]
     return "\n".join(["#!/bin/bash", *directives, "set -euo pipefail", command, f"echo '{FINISHED}'", ""])
 
@@ -213,7 +193,6 @@ def _submit_script(jobs: Sequence[Job]) -> str:
     for job in jobs:
         after = ":".join(f"${variables[name]}" if name in variables else str(int(name)) for name in job.after)
         lines.append(
-            f"{variables[job.name]}=$(submit {job.name}"
-            + (f' "--dependency=afterok:{after}")' if after else ")")
+            f"{variables[job.name]}=$(submit {job.name}" + (f' "--dependency=afterok:{after}")' if after else ")")
         )
     return "\n".join([*lines, ""])

@@ -40,14 +40,10 @@ def parse_grid(texts: Sequence[str]) -> Grid:
     for text in texts:
         key, _, values = text.partition("=")
         if not values.strip() or (key := key.strip().lower()) in grid:
-            raise UserError(
-                f"--grid {text}: give each key once, with its values, as in --grid isv.n_x=10,20,40."
-            )
+            raise UserError(f"--grid {text}: give each key once, with its values, as in --grid isv.n_x=10,20,40.")
         grid[key] = syntax.parse(f"[{values}]", f"--grid {key}")
     if prod(map(len, grid.values())) > MAX_POINTS:
-        raise UserError(
-            f"The grid has more than {MAX_POINTS:,} points, the limit. Sweep fewer values at once."
-        )
+        raise UserError(f"The grid has more than {MAX_POINTS:,} points, the limit. Sweep fewer values at once.")
     return grid
 
 
@@ -58,15 +54,11 @@ def plan(base: Config, grid: Grid) -> list[Case]:
         raise UserError(cases[0].impossible)
     alike: dict[tuple[str, str], list[Case]] = {}
     for case in cases:
-        alike.setdefault(
-            (case.system, case.evaluation.name if case.evaluation else case.impossible), []
-        ).append(case)
+        alike.setdefault((case.system, case.evaluation.name if case.evaluation else case.impossible), []).append(case)
     distinct = [
         replace(
             first,
-            point={
-                key: value for key, value in first.point.items() if all(c.point[key] == value for c in others)
-            },
+            point={key: value for key, value in first.point.items() if all(c.point[key] == value for c in others)},
         )
         for first, *others in alike.values()
     ]
@@ -95,9 +87,7 @@ def winners(results: Sequence[Row]) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
     best: dict[str, Row] = {}
     for row in sorted((row for row in results if "impossible" not in row), key=lambda row: row["dev_eer"]):
-        if best.setdefault(row["system"], row) is row and all(
-            chosen.get(k, v) == v for k, v in row["point"].items()
-        ):
+        if best.setdefault(row["system"], row) is row and all(chosen.get(k, v) == v for k, v in row["point"].items()):
             chosen |= row["point"]
     return syntax.nest(chosen)
 
@@ -116,10 +106,7 @@ def table(results: Sequence[Row], grid: Grid, extra: Mapping[str, str] = {}) -> 
         ]
         for row in results
     ]
-    fixed = [
-        row | {"settings": {k: v for k, v in row.get("settings", {}).items() if k not in grid}}
-        for row in results
-    ]
+    fixed = [row | {"settings": {k: v for k, v in row.get("settings", {}).items() if k not in grid}} for row in results]
     notes = [
         "Rates in percent; * has the lowest dev EER.",
         *dict.fromkeys(f"impossible: {row['impossible']}" for row in results if "impossible" in row),
@@ -130,10 +117,7 @@ def table(results: Sequence[Row], grid: Grid, extra: Mapping[str, str] = {}) -> 
 
 def remember(config: Config, overrides: Mapping[str, Any], grid: Grid) -> None:
     """Note the sweep in the work folder, for reports. The note holds no results, and so cannot go stale."""
-    record = {
-        "overrides": {k: v for k, v in overrides.items() if k not in ("data", "protocol", "work")},
-        "grid": grid,
-    }
+    record = {"overrides": {k: v for k, v in overrides.items() if k not in ("data", "protocol", "work")}, "grid": grid}
     write_text(config.work / RECORDS / f"{digests.of_value(record)[:20]}.json", json.dumps(record))
 
 

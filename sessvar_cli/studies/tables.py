@@ -7,15 +7,7 @@ from sessvar_cli.config.schema import Config, flatten
 from sessvar_cli.config.syntax import show
 
 Row = Mapping[str, Any]
-HEADLINE = (
-    "features.block_size",
-    "features.n_dct",
-    "ubm.components",
-    "isv.n_x",
-    "jfa.n_x",
-    "jfa.n_y",
-    "seed",
-)
+HEADLINE = ("features.block_size", "features.n_dct", "ubm.components", "isv.n_x", "jfa.n_x", "jfa.n_y", "seed")
 
 LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -77,17 +69,7 @@ def metrics(rows: Sequence[Row], far: float, prior: float) -> Table:
                     figure(row[f"{group}_rank_1"]),
                 ]
             )
-    header = [
-        "system",
-        "norm",
-        "group",
-        f"FRR at FAR {100 * far:g}%",
-        "minDCF",
-        "Cllr",
-        "min Cllr",
-        "AUC",
-        "rank-1",
-    ]
+    header = ["system", "norm", "group", f"FRR at FAR {100 * far:g}%", "minDCF", "Cllr", "min Cllr", "AUC", "rank-1"]
     notes = [
         f"minDCF is normalised, with prior {prior:g} and unit costs. Cllr takes the scores as log-likelihood ratios."
     ]
@@ -127,9 +109,7 @@ def comparisons(rows: Sequence[Row]) -> Table:
     ]
     measure = "dev EER" if rows[0]["measure"] == "dev_eer" else "eval HTER"
     header = ["first", "second", "norm", f"{measure}, first - second", "95% interval", "p"]
-    return Table(
-        "Paired tests", header, cells, 3, ["Both systems are measured on the same resamples of people."]
-    )
+    return Table("Paired tests", header, cells, 3, ["Both systems are measured on the same resamples of people."])
 
 
 def settings_note(rows: Iterable[Row]) -> list[str]:

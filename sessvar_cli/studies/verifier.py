@@ -101,9 +101,7 @@ class Verifier:
             if front.config.needs_eyes and not (eyes := eyes or detector.find_eyes(decoded)):
                 raise ValueError("no face was found in it")
         except ValueError as error:
-            raise UserError(
-                f"Cannot use {path}: {error}. Give another file, or its eye positions."
-            ) from error
+            raise UserError(f"Cannot use {path}: {error}. Give another file, or its eye positions.") from error
         return decoded, Sample("", str(path), "", str(path), eyes)
 
 
@@ -119,9 +117,7 @@ class _Member:
         self.encode: Callable[[list[Array]], Arrays]
         if "network" in trained:
             plan = networks.architecture(recipe.kind, self.front)
-            self.encode = partial(
-                networks.sample_embeddings, networks.load_network(plan, trained["network"]), plan
-            )
+            self.encode = partial(networks.sample_embeddings, networks.load_network(plan, trained["network"]), plan)
         else:
             self.encode = partial(
                 sample_statistics, factory.from_arrays(GMM, trained["ubm"]), regions=self.front.regions
@@ -134,9 +130,7 @@ class _Member:
             return model, np.ones((1, 2))
         return model, self.normaliser.spread(self.system.compare(model, self.cohort["z_probes"]))
 
-    def score(
-        self, models: Sequence[Array], spreads: Sequence[Array], loaded: Sequence[tuple[Any, Sample]]
-    ) -> Array:
+    def score(self, models: Sequence[Array], spreads: Sequence[Array], loaded: Sequence[tuple[Any, Sample]]) -> Array:
         probe = self.system.prepare(*self._represent(loaded))
         scores = np.concatenate([self.system.compare(model, probe) for model in models])
         t_scores = self.system.compare(self.cohort.get("t_models", models[0][:0]), probe)

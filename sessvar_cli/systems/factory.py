@@ -45,9 +45,7 @@ def build(recipe: Recipe, trained: Mapping[str, Arrays]) -> System:
         plda = from_arrays(PLDA, trained["backend"]) if recipe.plda else None
         if "subspace" not in trained:
             return EmbeddingSystem(("embeddings",), itemgetter("embeddings"), backend, plda)
-        return EmbeddingSystem(
-            STATISTICS, partial(ivectors, from_arrays(Subspace, trained["subspace"])), backend, plda
-        )
+        return EmbeddingSystem(STATISTICS, partial(ivectors, from_arrays(Subspace, trained["subspace"])), backend, plda)
     ubm = from_arrays(GMM, trained["ubm"])
     if "factors" in trained:
         return FactorSystem(ubm, from_arrays(FactorModel, trained["factors"]), recipe.passes)

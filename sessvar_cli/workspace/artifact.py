@@ -34,10 +34,9 @@ class Artifact:
         data: Mapping[str, str] = {},
     ) -> None:
         self.work, self.label, self.params = work, label, dict(params)
+        self.tags: list[str] = []  # tell apart, in messages, artifacts that have one label
         self.inputs = list({one.name: one for one in inputs}.values())
-        self.settings: dict[str, Any] = {
-            k: v for one in self.inputs for k, v in one.settings.items()
-        } | self.params
+        self.settings: dict[str, Any] = {k: v for one in self.inputs for k, v in one.settings.items()} | self.params
         self.data: dict[str, str] = {k: v for one in self.inputs for k, v in one.data.items()} | dict(data)
         # The first half of the key leaves the data out, so artifacts that may share files sort together.
         recipe = [self.stage, self.version, label, self.params, sorted({one.family for one in self.inputs})]
@@ -47,7 +46,11 @@ class Artifact:
         self.folder = work / self.name
 
     def __str__(self) -> str:
-        return f"{self.stage} ({self.label})"
+        return f"{self.stage} ({self.title})"
+
+    @property
+    def title(self) -> str:
+        return ", ".join(dict.fromkeys([self.label, *self.tags]))
 
     def task(self, index: int) -> Task:
         """What computes part `index`."""
@@ -106,9 +109,7 @@ class Artifact:
     @property
     def ready(self) -> bool:
         """Current, with every file in place."""
-        return self.current and self.sizes == {
-            name: part["size"] for name, part in self.complete.parts.items()
-        }
+        return self.current and self.sizes == {name: part["size"] for name, part in self.complete.parts.items()}
 
     @property
     def dropped(self) -> bool:
@@ -139,9 +140,7 @@ class Artifact:
             parts[name] = {"digest": header["digest"], "size": self.sizes[name], "rows": header["rows"]}
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         inputs = self._input_digests()
-        Manifest(self.stage, self.label, self.settings, self.data, inputs, parts, now, __version__).write(
-            self.folder
-        )
+        Manifest(self.stage, self.label, self.settings, self.data, inputs, parts, now, __version__).write(self.folder)
         for name in (CHECKPOINT, DROPPED):
             (self.folder / name).unlink(missing_ok=True)
         self.refresh()

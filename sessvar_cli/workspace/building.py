@@ -118,18 +118,12 @@ def _train(artifact: Trained, executor: Executor) -> Arrays:
     steps = artifact.train(state, history, executor)
     for state in _progress(steps, artifact, artifact.steps, "iteration", len(history)):
         if not np.isfinite(history[-1]):
-            raise UserError(
-                f"{artifact} diverged. Check the scale of the features, or train a smaller model."
-            )
+            raise UserError(f"{artifact} diverged. Check the scale of the features, or train a smaller model.")
         files.write(checkpoint, state | {"history": np.array(history)}, artifact.header(0))
     assert state is not None
     return artifact.finish(state) | {"history": np.array(history)}
 
 
-def _progress(
-    items: Iterator[Any], artifact: Artifact, total: int, unit: str, done: int = 0
-) -> Iterator[Any]:
+def _progress(items: Iterator[Any], artifact: Artifact, total: int, unit: str, done: int = 0) -> Iterator[Any]:
     """A bar on stderr, on a terminal only."""
-    yield from tqdm(
-        items, str(artifact), total, leave=False, unit=unit, initial=done, disable=None, delay=0.3
-    )
+    yield from tqdm(items, str(artifact), total, leave=False, unit=unit, initial=done, disable=None, delay=0.3)

@@ -60,18 +60,14 @@ def open_executor(jobs: int | None = None, dask: str | None = None) -> Iterator[
     try:
         client = Client(dask, set_as_default=False, timeout=15)
     except (OSError, ValueError) as error:
-        raise UserError(
-            f"No Dask scheduler answers at {dask}. Check the address, as in tcp://HOST:8786."
-        ) from error
+        raise UserError(f"No Dask scheduler answers at {dask}. Check the address, as in tcp://HOST:8786.") from error
     with client:
         client.register_plugin(OneThread(), name="sessvar-one-thread")
         client.wait_for_workers(1)
         try:
             yield Executor(client.get_executor(pure=False), jobs or max(2, sum(client.nthreads().values())))
         except KilledWorker as error:
-            raise UserError(
-                "Dask workers keep dying on one task. Give them more memory and run again."
-            ) from error
+            raise UserError("Dask workers keep dying on one task. Give them more memory and run again.") from error
 
 
 def _one_blas_thread() -> None:

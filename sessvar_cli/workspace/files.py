@@ -79,9 +79,7 @@ def read(path: Path, names: Iterable[str] | None = None) -> tuple[Header, Arrays
 def shapes(path: Path) -> dict[str, str]:
     """Each dataset's type and shape, without reading it."""
     with _reading(path) as file:
-        return {
-            name: f"{file[name].dtype} {file[name].shape}" for name in json.loads(file.attrs["checksums"])
-        }
+        return {name: f"{file[name].dtype} {file[name].shape}" for name in json.loads(file.attrs["checksums"])}
 
 
 def check_format(version: int, path: Path) -> None:

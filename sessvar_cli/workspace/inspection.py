@@ -20,9 +20,7 @@ def describe(path: Path) -> dict[str, Any]:
         if not present:
             raise UserError(f"{path} is not an artifact. 'sessvar path STAGE CONFIG' prints where they are.")
         return {"state": f"incomplete: {len(present)} files and no manifest"} | describe(present[0])
-    state = (
-        "superseded: an input was redone" if superseded(folder.resolve().parents[1], manifest) else "complete"
-    )
+    state = "superseded: an input was redone" if superseded(folder.resolve().parents[1], manifest) else "complete"
     return {
         "stage": f"{manifest.stage} ({manifest.label})",
         "state": state,

@@ -47,9 +47,7 @@ class Manifest:
 def manifests(work: Path, stage: str) -> dict[Path, Manifest]:
     """The complete artifacts of a stage, oldest first."""
     found = {
-        path.parent: manifest
-        for path in work.glob(f"{stage}/*/{NAME}")
-        if (manifest := Manifest.read(path.parent))
+        path.parent: manifest for path in work.glob(f"{stage}/*/{NAME}") if (manifest := Manifest.read(path.parent))
     }
     return dict(sorted(found.items(), key=lambda item: item[1].created))
 

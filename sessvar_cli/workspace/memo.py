@@ -12,9 +12,7 @@ _kept: dict[Hashable, tuple[Any, int]] = {}
 _scope = ""
 
 
-def remember(
-    scope: str, key: Hashable, make: Callable[[], Value], size: Callable[[Value], int] = lambda _: 0
-) -> Value:
+def remember(scope: str, key: Hashable, make: Callable[[], Value], size: Callable[[Value], int] = lambda _: 0) -> Value:
     """`make()`, or its earlier result. A new scope forgets the last one.
 
     Nothing is evicted within a scope: passes are cyclic, so the oldest entry is the next one needed.

@@ -15,9 +15,7 @@ TEMPORARY = re.compile(r"\..+@(?P<host>[^@]*)@(?P<pid>\d+)@[0-9a-f]{8}\.tmp")
 def publishing(path: Path, replace: bool = True) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` on success. Without `replace`, the first to publish wins."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(
-        f".{path.name}@{socket.gethostname()}@{os.getpid()}@{uuid.uuid4().hex[:8]}.tmp"
-    )
+    temporary = path.with_name(f".{path.name}@{socket.gethostname()}@{os.getpid()}@{uuid.uuid4().hex[:8]}.tmp")
     try:
         yield temporary
         with temporary.open("rb+") as file:

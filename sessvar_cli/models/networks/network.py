@@ -53,15 +53,11 @@ def _parts(plan: Architecture) -> tuple[nn.Module, nn.Module]:
         case "gap":
             return backbones.ResCNN(width, size, plan.blocks), pooling.GlobalAverage()
         case "fcn":
-            return backbones.ResCNN(width, size, plan.blocks), pooling.FullyConnected(
-                size * -(-plan.bands // 8), size
-            )
+            return backbones.ResCNN(width, size, plan.blocks), pooling.FullyConnected(size * -(-plan.bands // 8), size)
         case "xvector":
             widest = 1500 * width // 64
             layers = [(size, 5, 1), (size, 3, 2), (size, 3, 3), (size, 1, 1), (widest, 1, 1)]
             return backbones.TimeDelay(plan.bands, layers), pooling.MeanAndDeviation(widest, size)
         case "dvector":
-            return backbones.TimeDelay(
-                plan.bands, [(size, 41, 1), *[(size, 1, 1)] * 3]
-            ), pooling.GlobalAverage()
+            return backbones.TimeDelay(plan.bands, [(size, 41, 1), *[(size, 1, 1)] * 3]), pooling.GlobalAverage()
     raise ValueError(f"unknown network {plan.kind!r}")

@@ -26,9 +26,7 @@ class Options(NamedTuple):
 class Trainer:
     """AdamW, with a linear warm-up and a cosine decay. Its whole state is arrays, so training can resume."""
 
-    def __init__(
-        self, plan: Architecture, people: int, options: Options, seed: int, device: str = "cpu"
-    ) -> None:
+    def __init__(self, plan: Architecture, people: int, options: Options, seed: int, device: str = "cpu") -> None:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             self.network, self.head = Network(plan).to(device), _head(plan, people).to(device)
@@ -46,10 +44,7 @@ class Trainer:
             self.optimiser.param_groups[0]["lr"] = self.options.learning_rate * rate
             embedding, latent = self.network(torch.from_numpy(crops).to(self.device).mT)
             loss = losses.total(
-                self.head(embedding),
-                torch.from_numpy(people).to(self.device),
-                latent,
-                self.options.orthogonality,
+                self.head(embedding), torch.from_numpy(people).to(self.device), latent, self.options.orthogonality
             )
             self.optimiser.zero_grad()
             loss.backward()
