@@ -1,7 +1,7 @@
-# The recommended recipe for any --data and --protocol of faces: three small ISV systems, fused on dev.
+# The recommended recipe for any --data and --protocol of faces: four small ISV systems, fused on dev.
 # docs/results.md gives what each ingredient is worth.
 systems: [fusion]
-fusion: {systems: [lighting, coarse, fine]}
+fusion: {systems: [lighting, coarse, fine, free]}
 norm: s
 
 # A crop that takes in the forehead and the jaw.
@@ -22,3 +22,7 @@ variants:
   fine:
     system: isv
     features: {block_size: 5, n_dct: 9, position: 6}
+  # Block positions help where the eyes align the faces. This one does without, for turned or loose crops.
+  free:
+    system: isv
+    features: {block_size: 8, n_dct: 27}

@@ -1,6 +1,8 @@
+# The factor-analysis systems on MFCCs, for any --data and --protocol of recordings. Needs the audio extra.
 modality: speech
 systems: [gmm, isv, jfa, plda]
 ubm: {components: 64}
-isv: {n_x: auto}
-jfa: {n_x: auto, n_y: auto, learn_d: false}
+isv: {n_x: 10}
+jfa: {n_x: 10, n_y: auto, learn_d: false}
+net: {epochs: 40}
 norm: s

@@ -40,6 +40,15 @@ def test_fusion_recovers_the_true_likelihood_ratio(rng):
     assert [*fitted.weights, fitted.offset] == pytest.approx([2, 0.1, -2.5], rel=0.05)
 
 
+def test_a_small_dev_set_does_not_set_similar_systems_against_each_other():
+    genuine, negative = np.arange(900) < 90, 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        scores = (rng.normal(size=900) + 6 * genuine)[:, None] + 0.3 * rng.normal(size=(900, 4))
+        negative += (calibration.fit(scores, genuine).weights < 0).any()
+    assert negative == 0
+
+
 def test_separable_scores_and_nan_give_finite_weights():
     scores, genuine = np.array([[0.0], [1], [2], [np.nan], [10], [11]]), np.arange(6) > 3
     llrs = calibration.fit(scores, genuine)(scores)

@@ -7,6 +7,7 @@ import numpy as np
 from sessvar_cli.arrays import Array
 
 FOLDS = 5
+PRIOR_TRIALS = 2.0  # how firmly the weights are drawn together, in trials of the rarer class
 MAX_TRIALS = 2_000_000  # of each class in a fit; more are thinned evenly
 
 
@@ -23,7 +24,8 @@ class Calibration:
 def fit(scores: Array, genuine: Array) -> Calibration:
     """Minimise Cllr over scores (N, systems). Trials with a NaN are left out.
 
-    Softened labels, after Platt, keep the weights finite when the classes do not overlap.
+    Softened labels, after Platt, keep the weights finite when the classes do not overlap. A prior draws the
+    systems' weights together, which keeps a small dev set from setting them against each other.
     """
     usable = ~np.isnan(scores).any(1)
     positive, negative = (_thinned(scores[usable & (genuine == label)]) for label in (True, False))
@@ -31,7 +33,8 @@ def fit(scores: Array, genuine: Array) -> Calibration:
     sizes = np.array([len(positive), len(negative)])
     doubt = 0.5 / (sizes.min() + 2)
     inputs = (np.concatenate([positive, negative]) - centre) / scale
-    solution = _logistic_regression(inputs, np.repeat([1 - doubt, doubt], sizes), np.repeat(0.5 / sizes, sizes))
+    prior = np.pad(np.eye(len(scale)) - 1 / len(scale), (1, 0)) * PRIOR_TRIALS / sizes.min()
+    solution = _logistic_regression(inputs, np.repeat([1 - doubt, doubt], sizes), np.repeat(0.5 / sizes, sizes), prior)
     return Calibration(solution[1:] / scale, np.asarray(solution[0] - centre / scale @ solution[1:]))
 
 
@@ -54,19 +57,19 @@ def _thinned(scores: Array) -> Array:
     return scores[:: -(-len(scores) // MAX_TRIALS)].astype(np.float64)
 
 
-def _logistic_regression(inputs: Array, targets: Array, weights: Array) -> Array:
+def _logistic_regression(inputs: Array, targets: Array, weights: Array, prior: Array) -> Array:
     """Newton's method with step halving. Returns the intercept, then the coefficients."""
     design = np.column_stack([np.ones(len(inputs)), inputs])
     solution = np.zeros(design.shape[1])
 
     def loss(candidate: Array) -> float:
         logits = design @ candidate
-        return weights @ (np.logaddexp(0, logits) - targets * logits)
+        return weights @ (np.logaddexp(0, logits) - targets * logits) + candidate @ prior @ candidate / 2
 
     for _ in range(100):
         predicted = (1 + np.tanh(design @ solution / 2)) / 2
-        hessian = (design.T * (weights * predicted * (1 - predicted))) @ design
-        step = np.linalg.lstsq(hessian, design.T @ (weights * (predicted - targets)))[0]
+        hessian = (design.T * (weights * predicted * (1 - predicted))) @ design + prior
+        step = np.linalg.lstsq(hessian, design.T @ (weights * (predicted - targets)) + prior @ solution)[0]
         before = loss(solution)
         while loss(solution - step) > before and np.abs(step).max() > 1e-9:
             step /= 2
