@@ -45,7 +45,9 @@ def test_examples_run(study, page):
 def test_other_commands_configs_and_links_exist(page, tmp_path):
     for line in re.findall(r"^sessvar (.*)", "".join(blocks(page, "bash")), re.MULTILINE):
         name, *words = shlex.split(line, comments=True)
-        assert {word for word in words if word.startswith("-")} <= {o for p in main.commands[name].params for o in p.opts}
+        assert {word for word in words if word.startswith("-")} <= {
+            o for p in main.commands[name].params for o in p.opts
+        }
     for text in blocks(page, "yaml"):
         (tmp_path / "c.yaml").write_text(text)
         assert loading.load(str(tmp_path / "c.yaml")).systems

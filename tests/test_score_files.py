@@ -51,6 +51,7 @@ def test_formats_of_other_tools(tmp_path, text, packed):
         ("a a p 1\na b p high", "scores:2: 'high' is not a number"),
         ("a a p 1\na b p inf", "not a finite number"),
         ("a a p 1", "both genuine and impostor"),
+        ("ann Ann p 1\nann ben q 0", "the same person as"),
         ("a p 1", "--trials"),
         ("2 0.5", "no known label"),
         ("", "not a score file"),

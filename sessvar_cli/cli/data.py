@@ -55,29 +55,18 @@ def init(
     suffixes = SUFFIXES[modality] if modality else [suffix for known in SUFFIXES.values() for suffix in known]
     data, entries = splitting.collect(source, suffixes)
     splitting.require_people(entries)
-    if (modality := modality or splitting.modality(entries)) != "face":
-        if detect or cropped or annotations:
-            raise click.UsageError("--annotate, --annotations and --cropped are for faces only.")
-        recipe = {"extends": "speech"} if modality == "speech" else {"extends": "paper", "modality": modality}
-        _list_sizes(onboarding.initialise(output, data, entries, seed, recipe | {"skip_unreadable": False}))
-        click.echo(f"Then: {shlex.join(['sessvar', 'run', str(output / 'config.yaml')])}")
-        return
+    modality = modality or splitting.modality(entries)
+    if modality != "face" and (detect or cropped or annotations):
+        raise click.UsageError("--annotate, --annotations and --cropped are for faces only.")
     if annotations:
         entries = onboarding.annotated(entries, Annotations(annotations))
-    undecided = not (cropped or detect or any(entry.eyes for entry in entries))
-    if detect or (
-        undecided
-        and sys.stdin.isatty()
-        and click.confirm("These images have no eye positions. Find them now?", True, err=True)
-    ):
+    undecided = modality == "face" and not (cropped or detect or any(entry.eyes for entry in entries))
+    offer = "These images have no eye positions. Find them now?"
+    if detect or (undecided and sys.stdin.isatty() and click.confirm(offer, default=True, err=True)):
         entries, undecided = onboarding.detect(data, entries, jobs), False
-    eyeless = 0 if cropped or undecided else sum(entry.eyes is None for entry in entries)
-    keys = {"cropped": cropped, **({"annotations": "eyes.csv"} if undecided else {}), "skip_unreadable": eyeless > 0}
-    _list_sizes(onboarding.initialise(output, data, entries, seed, keys))
-    if eyeless:
-        click.echo(f"{eyeless} images have no eye positions, and will be reported as failures to acquire.")
+    _list_sizes(onboarding.initialise(output, data, entries, seed, modality, cropped))
     if undecided:
-        command = shlex.join(["sessvar", "annotate", str(source), "-o", str(output / "eyes.csv")])
+        command = shlex.join(["sessvar", "annotate", str(source), "-o", str(output / onboarding.EYES_FILE)])
         click.echo(f"The images have no eye positions. Find them with: {command}")
         click.echo("If they are face crops already, set 'cropped: true' in the config instead.")
     click.echo(f"Then: {shlex.join(['sessvar', 'run', str(output / 'config.yaml')])}")

@@ -1,9 +1,9 @@
 """Faults in a protocol that would bias its error rates or leave them undefined."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from sessvar_cli.datasets.locating import fold
 from sessvar_cli.datasets.protocol import Group, Protocol, Sample, Template
 from sessvar_cli.scoring.normalisation import USES_T_MODELS, USES_Z_PROBES
 
@@ -28,11 +28,17 @@ def people(protocol: Protocol) -> Iterator[str]:
                 "Remove them from for_znorm and for_tnorm."
             )
         sets[name] = own
+    listed = _first_samples(protocol.origins)
+    yield from (f"{protocol.origins[listed[person]]}: {question}" for person, question in near_twins(listed))
+
+
+def near_twins(people: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Ids that may be one person typed in two ways, each with the question to ask. 007 and 7 are clearly two."""
     spellings: dict[str, str] = {}
-    for person, sample in _first_samples(protocol.origins).items():
-        if (first := spellings.setdefault(fold(person), person)) != person:
-            origin = protocol.origins[sample]
-            yield f"{origin}: is '{person}' the same person as '{first}'? Spell them alike, or clearly apart."
+    for person in people:
+        plain = " ".join(unicodedata.normalize("NFKC", person).casefold().split()).rstrip(".\0")
+        if (first := spellings.setdefault(plain, person)) != person:
+            yield person, f"is {person!r} the same person as {first!r}? Spell them alike, or clearly apart."
 
 
 def trials(protocol: Protocol) -> Iterator[str]:

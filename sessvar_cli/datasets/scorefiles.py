@@ -13,7 +13,7 @@ from urllib.parse import quote
 import numpy as np
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.datasets import tables
+from sessvar_cli.datasets import checks, tables
 from sessvar_cli.datasets.protocol import Group, Template
 from sessvar_cli.errors import UserError
 from sessvar_cli.evaluation.rates import CHUNK
@@ -151,6 +151,8 @@ def _of_people(path: Path, rows: tables.Rows, columns: Sequence[int], width: int
     if not scores:
         raise UserError(f"{path} holds no scores. Check that it is the right file.")
     people = [person for person, _ in models], [person for person, _ in probes]
+    for _, question in checks.near_twins([*people[0], *people[1]]):
+        raise UserError(f"{path}: {question}")
     return Trials.named(np.asarray(scores), np.asarray(of_model), np.asarray(of_probe), people)
 
 

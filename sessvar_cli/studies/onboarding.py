@@ -27,6 +27,12 @@ from sessvar_cli.stages.frontends import FrontEnd
 from sessvar_cli.workspace.executors import Executor, available_cores
 
 log = logging.getLogger(__name__)
+EYES_FILE = "eyes.csv"
+RECIPES: dict[str, dict[str, Any]] = {
+    "face": {"extends": "faces"},
+    "speech": {"extends": "speech"},
+    "features": {"extends": "paper", "modality": "features"},
+}
 COMMENTS = {
     "extends": "The bundled recipe that this file starts from. Any key given below overrides it.",
     "data": "Where the paths in the protocol start. Paths here are relative to this file.",
@@ -82,16 +88,23 @@ def write_eyes(path: Path, entries: Sequence[Entry]) -> None:
     tables.write(path, ["path", *lists.EYES], ([entry.path, *(entry.eyes or [""] * 4)] for entry in entries))
 
 
-def initialise(folder: Path, data: Path, entries: Sequence[Entry], seed: int, keys: Mapping[str, Any]) -> lists.Lists:
-    """Write folder/protocol and folder/config.yaml."""
+def initialise(
+    folder: Path, data: Path, entries: Sequence[Entry], seed: int, modality: str, cropped: bool
+) -> lists.Lists:
+    """Write folder/protocol and folder/config.yaml. Faces without any eyes get a config that waits for them."""
     listed = splitting.split(entries, np.random.default_rng(seed))
     lists.write(listed, folder / "protocol")
     relative = os.path.relpath(data.resolve(), folder.resolve())
     place = str(data.resolve()) if relative.count("..") > 2 else relative
-    write_config(
-        folder / "config.yaml",
-        {"extends": "faces", "data": place, "protocol": "protocol", "work": "work", **keys, "seed": seed},
-    )
+    keys = RECIPES[modality] | {"data": place, "protocol": "protocol", "work": "work", "skip_unreadable": False}
+    if modality == "face":
+        keys["cropped"], eyeless = cropped, 0 if cropped else sum(entry.eyes is None for entry in entries)
+        if eyeless == len(entries):
+            keys["annotations"] = EYES_FILE
+        elif eyeless:
+            keys["skip_unreadable"] = True
+            log.warning("%d images have no eye positions, and will be reported as failures to acquire.", eyeless)
+    write_config(folder / "config.yaml", keys | {"seed": seed})
     return listed
 
 
