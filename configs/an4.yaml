@@ -3,4 +3,4 @@
 extends: speech
 database: an4
 audio: {cepstra: 30, mean_norm: false}
-net: {epochs: 60}
+net: {epochs: 30}

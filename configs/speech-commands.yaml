@@ -3,3 +3,4 @@
 extends: speech
 database: speech-commands
 audio: {mean_norm: false}
+net: {epochs: 15}

@@ -4,5 +4,5 @@ systems: [gmm, isv, jfa, plda]
 ubm: {components: 64}
 isv: {n_x: 10}
 jfa: {n_x: 10, n_y: auto, learn_d: false}
-net: {epochs: 40}
+net: {epochs: 30}
 norm: s

@@ -1,7 +1,6 @@
 """The decorator for compiled kernels."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TypeVar, cast
 
 import llvmlite.binding
 import numba
+from numba.misc.appdirs import user_cache_dir
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -19,7 +19,7 @@ def _cache_folder() -> str:
     The name also covers the SIMD helpers: they are inlined into kernels, and numba watches only a kernel's
     own file for changes.
     """
-    root = numba.config.CACHE_DIR or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "sessvar").expanduser()
+    root = numba.config.CACHE_DIR or user_cache_dir("sessvar")
     flavour = hashlib.sha256(llvmlite.binding.get_host_cpu_features().flatten().encode())
     flavour.update(files("sessvar_cli").joinpath("simd.py").read_bytes())
     return str(Path(root, f"{llvmlite.binding.get_host_cpu_name()}-{flavour.hexdigest()[:8]}"))

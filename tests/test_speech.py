@@ -157,3 +157,10 @@ def test_a_missing_extra_says_what_to_install(recordings, tmp_path, monkeypatch)
             "sessvar_cli.errors.find_spec", lambda name, absent=module: None if name == absent else True
         )
         assert f"pip install '.[{extra}]'" in sessvar("train-net", tmp_path / "a/config.yaml", fails=True).stderr
+
+
+def test_a_long_recording_is_decoded_and_framed_in_pieces_without_seams():
+    wave = voice(0, 0, 150)
+    decoded = audio.decode(encoded(wave, subtype="FLOAT"))
+    whole, part = (speech.filterbanks(samples, 24)[0] for samples in (decoded, wave[160 * 7000 : 160 * 7500]))
+    np.testing.assert_allclose(whole[7000 : 7000 + len(part)], part, atol=1e-3)

@@ -79,7 +79,7 @@ def init(
 @output_option("FILE", "The CSV of eye positions to write.")
 @jobs_option
 def annotate(source: Path, output: Path, jobs: int | None) -> None:
-    """Find the eyes in every image of a folder, or of a CSV of paths."""
+    """Find the eyes in every image of a folder or a CSV."""
     from sessvar_cli.datasets import splitting
     from sessvar_cli.datasets.lists import Entry
     from sessvar_cli.datasets.locating import SUFFIXES, scan

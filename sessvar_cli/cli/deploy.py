@@ -24,7 +24,7 @@ probe_option = click.option("--probe", type=FILE, required=True, help="The sampl
 @with_request()
 @output_option("FILE", "The HDF5 file to write.")
 def pack(request: Request, output: Path) -> None:
-    """Write the system selected on dev, with its cohort, to one file."""
+    """Write the system selected on dev to one portable file."""
     from sessvar_cli.studies import packing
 
     experiment = request.experiment()

@@ -38,7 +38,7 @@ STAGE_COMMANDS = [stage_command(stage) for stage in STAGES.values() if stage.nam
 @click.option("--force", is_flag=True, help="Redo the stage named by --until; without it, every stage.")
 @json_option
 def run(request: Request, until: str | None, force: bool, as_json: bool) -> None:
-    """Run every stage that is not up to date, and print the results."""
+    """Run what is not up to date, and print the results."""
     experiment, last = request.experiment(), until or "evaluate"
     named = experiment.stage(last)
     earlier = [one for one in experiment.artifacts() if position(one.stage) < position(last)]
@@ -53,7 +53,7 @@ def run(request: Request, until: str | None, force: bool, as_json: bool) -> None
 @click.command(epilog=example("sessvar status muct --data ~/muct --set isv.n_x=80"))
 @with_request(computes=False)
 def status(request: Request) -> None:
-    """Say of each stage whether it is done, partial or to do, and why."""
+    """Say which stages are done, partial or to do, and why."""
     from sessvar_cli.stages.status import describe
     from sessvar_cli.studies import slurm
 

@@ -37,7 +37,10 @@ def sweep(request: Request, grids: tuple[str, ...], as_json: bool) -> None:
 @output_option("FILE", "The figure of a grid, as PDF, PNG or SVG.  [default: WORK/variation.png]", required=False)
 @json_option
 def analyze(request: Request, grids: tuple[str, ...], output: Path | None, as_json: bool) -> None:
-    """Measure the variation that ISV and JFA keep (eq. 43, 44; Figure 6)."""
+    """Measure the variation that ISV and JFA keep.
+
+    These are the ratios of eq. 43 and 44; over a grid, the paper's Figure 6.
+    """
     from sessvar_cli.evaluation import plots
     from sessvar_cli.studies import analysis, sweep
 

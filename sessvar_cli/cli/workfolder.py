@@ -16,7 +16,7 @@ from sessvar_cli.errors import UserError
 @with_request(computes=False, required=False)
 @json_option
 def results(request: Request, as_json: bool) -> None:
-    """List a work folder's finished experiments, and how they differ.
+    """List the finished experiments, and how they differ.
 
     The folder is --work, or else that of CONFIG, or else ./work.
     """

@@ -15,6 +15,7 @@ from sessvar_cli.frontend.crop import Eyes
 
 SEARCH_SIDES = (256, 640, 1600)  # the longer side at which to look, in turn; faces need about 70 pixels
 MARGIN = -0.3  # on the detector's threshold, so that turned and dim faces are found too
+PUPIL_RISE = 0.024  # of the eye distance, above the eye's corners: the median over MUCT's training people
 MODEL = "face_recognition_models/models/shape_predictor_5_face_landmarks.dat"
 
 _lock = threading.Lock()  # dlib's detector keeps state while it scans
@@ -38,14 +39,16 @@ def find_eyes(image: Image.Image) -> Eyes | None:
         with _lock:
             boxes, scores, _ = detector.run(np.asarray(grey.resize(size, Image.Resampling.BILINEAR)), 0, MARGIN)
         if boxes and (best is None or scores[0] > best[0]):
-            corners = boxes[0].left(), boxes[0].top(), boxes[0].right(), boxes[0].bottom()
-            best = scores[0], dlib.rectangle(*(round(corner / scale) for corner in corners))
+            edges = boxes[0].left(), boxes[0].top(), boxes[0].right(), boxes[0].bottom()
+            best = scores[0], dlib.rectangle(*(round(edge / scale) for edge in edges))
         if best and best[0] > 0:
             break
     if best is None:
         return None
-    points = [(point.x, point.y) for point in landmarks(np.asarray(grey), best[1]).parts()]
-    (x1, y1), (x0, y0) = np.reshape(points[:4], (2, 2, 2)).mean(1).tolist()
+    corners = np.array([complex(point.x, point.y) for point in landmarks(np.asarray(grey), best[1]).parts()])
+    left, right = corners[:4].reshape(2, 2).mean(1)
+    pupils = np.array([right, left]) - 1j * PUPIL_RISE * (left - right)
+    x0, y0, x1, y1 = pupils.view(np.float64).round(2).tolist()
     try:
         images.check_eyes((x0, y0, x1, y1), image.size)
     except ValueError:

@@ -18,7 +18,7 @@ class Stage(NamedTuple):
 STAGES = {
     stage.name: stage
     for stage in (
-        Stage("preprocess", "Crop faces and normalise their lighting, or decode and resample speech.", sharded=True),
+        Stage("preprocess", "Crop and normalise faces, or decode speech.", sharded=True),
         Stage("extract", "Compute each sample's feature vectors.", "--set features.n_dct=27", sharded=True),
         Stage("train-ubm", "Train the universal background model.", "--set ubm.components=256", trains="gmm"),
         Stage("stats", "Compute each sample's statistics against the UBM.", "--shard 0/4", True, trains="gmm"),
@@ -29,7 +29,7 @@ STAGES = {
         Stage("embed", "Compute each sample's embedding.", "--system ovp", sharded=True, trains="ovp"),
         Stage("enroll", "Make the client and T-norm models.", "--system isv", sharded=True),
         Stage("score", "Score the trials and the cohorts.", "--set scoring=exact", sharded=True),
-        Stage("znorm", "Normalise the scores by the cohort (Z, T, ZT, S or adaptive S).", "--set norm=z"),
+        Stage("znorm", "Normalise the scores: Z, T, ZT, S or adaptive S.", "--set norm=z"),
         Stage("calibrate", "Fuse and calibrate scores, with weights from dev.", "--set calibrate=true"),
         Stage("evaluate", "Print dev's EER, and eval's HTER at dev's threshold.", "--json"),
     )
