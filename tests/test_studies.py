@@ -39,6 +39,12 @@ def test_any_key_can_be_swept(finished, grid):
     assert len({row["threshold"] for row in rows}) == 3
 
 
+def test_each_impossible_point_is_listed_in_full(finished):
+    table = finished("sweep", "--system", "jfa", "--grid", "jfa.n_x=2,3", "--grid", "jfa.n_y=3,8").stdout
+    assert [line.split()[2:4] for line in table.splitlines() if " impossible" in line] == [["2", "8"], ["3", "8"]]
+    assert table.count("impossible: ") == 1
+
+
 def test_a_misspelt_key_stops_a_sweep(study):
     assert "Did you mean 'isv.n_x'" in study.error("sweep", "--grid", "isv.nx=1,2")
 

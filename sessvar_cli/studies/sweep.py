@@ -9,7 +9,7 @@ from typing import Any
 
 from sessvar_cli.config import loading, syntax
 from sessvar_cli.config.schema import Config
-from sessvar_cli.errors import UserError
+from sessvar_cli.errors import Problems, UserError
 from sessvar_cli.evaluation.summary import Row, select
 from sessvar_cli.stages import dataset
 from sessvar_cli.stages.evaluating import Evaluate
@@ -33,6 +33,7 @@ class Case:
     experiment: Experiment | None = None
     evaluation: Evaluate | None = None
     impossible: str = ""
+    identity: str = ""  # equal for cases that would give the same result
 
 
 def parse_grid(texts: Sequence[str]) -> Grid:
@@ -54,7 +55,7 @@ def plan(base: Config, grid: Grid) -> list[Case]:
         raise UserError(cases[0].impossible)
     alike: dict[tuple[str, str], list[Case]] = {}
     for case in cases:
-        alike.setdefault((case.system, case.evaluation.name if case.evaluation else case.impossible), []).append(case)
+        alike.setdefault((case.system, case.identity or str(case.point)), []).append(case)
     distinct = [
         replace(
             first,
@@ -94,11 +95,12 @@ def winners(results: Sequence[Row]) -> dict[str, Any]:
 
 def table(results: Sequence[Row], grid: Grid, extra: Mapping[str, str] = {}) -> Table:
     """`extra` maps further headings to keys of the rows."""
+    keys = [key for key in grid if key != "norm"]
     cells = [
         [
             row["system"],
-            row["norm"] or "-",
-            *(syntax.show(row["point"].get(key, "-")) for key in grid),
+            row["norm"] or row["point"].get("norm", "-"),
+            *(syntax.show(row["point"].get(key, "-")) for key in keys),
             "impossible" if "impossible" in row else figure(row["dev_eer"]),
             figure(row["eval_hter"]),
             *(figure(row.get(key), 3) for key in extra.values()),
@@ -109,9 +111,9 @@ def table(results: Sequence[Row], grid: Grid, extra: Mapping[str, str] = {}) -> 
     fixed = [row | {"settings": {k: v for k, v in row.get("settings", {}).items() if k not in grid}} for row in results]
     notes = [
         "Rates in percent; * has the lowest dev EER.",
-        *dict.fromkeys(f"impossible: {row['impossible']}" for row in results if "impossible" in row),
+        *dict.fromkeys(f"impossible: {line}" for row in results for line in row.get("impossible", "").splitlines()),
     ]
-    header = ["system", "norm", *grid, "dev EER", "eval HTER", *extra, ""]
+    header = ["system", "norm", *keys, "dev EER", "eval HTER", *extra, ""]
     return Table(f"Sweep of {', '.join(grid)}", header, cells, 2, [*notes, *settings_note(fixed)])
 
 
@@ -155,11 +157,13 @@ def _cases(base: Config, grid: Grid) -> Iterator[Case]:
             datasets[identity] = dataset.checked(config)
         experiment = Experiment(config, datasets[identity], shared)
         for system in dict.fromkeys(config.systems):
+            evaluation = None
             try:
                 check([evaluation := experiment.evaluation(system)])
-                yield Case(system, point, experiment, evaluation)
+                yield Case(system, point, experiment, evaluation, identity=evaluation.name)
             except UserError as error:
-                yield Case(system, point, experiment, impossible=str(error))
+                reason = "\n".join(error.problems) if isinstance(error, Problems) else str(error)
+                yield Case(system, point, experiment, None, reason, evaluation.name if evaluation else "")
 
 
 def _typed(case: Case, key: str) -> Any:
