@@ -150,6 +150,13 @@ def test_jfa_recovers_planted_subspaces(rng, learn_d):
     assert np.corrcoef(model.D.ravel(), truth.D.ravel())[0, 1] > 0.8 if learn_d else model.D is start.D
 
 
+def test_training_d_never_lowers_the_likelihood(rng):
+    truth, history = oracles.random_factors(rng, np.ones((16, 6)), 2, 3), []
+    start = training.initial(truth.variances, 4, 2, 3, rng)
+    list(training.train_jfa(start, Corpus.of(planted(rng, truth, 30, 4)), history, 8))
+    assert np.diff(history[16:]).min() > 0
+
+
 def test_total_variability_recovers_the_planted_covariance(rng):
     truth = replace(oracles.random_factors(rng, np.ones((8, 5)), 3, 0), D=np.zeros((8, 5)))
     start, corpus = Subspace.random(truth.variances, 3, rng), Corpus.of(planted(rng, truth, 3000, 1))

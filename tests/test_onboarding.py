@@ -131,6 +131,12 @@ def test_a_ubm_of_other_dimensions_is_refused(shared, study):
     assert "45 dimensions, and the features have 10" in message
 
 
+def test_an_imported_ubm_is_checked_against_every_variant(finished):
+    finished("export", "--format", "ubm", "-o", finished.root)
+    keys = {"variants": "{few: {system: gmm, features: {n_dct: 5}}}", "systems": "[gmm, few]"}
+    assert "the features have 5" in finished.error(imports__ubm=finished.root / "ubm.hdf5", **keys)
+
+
 def test_an_exported_ubm_imports_to_the_same_scores(finished):
     finished("export", "--format", "ubm", "-o", finished.root)
     finished("run", imports__ubm=finished.root / "ubm.hdf5")

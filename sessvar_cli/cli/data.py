@@ -157,6 +157,7 @@ def import_(request: Request, features: Path | None, output: Path, **models: Pat
     from sessvar_cli.config import loading
     from sessvar_cli.stages.background import ImportUbm
     from sessvar_cli.stages.features import ImportFeatures
+    from sessvar_cli.stages.runner import check
     from sessvar_cli.stages.subspaces import ImportIsv
     from sessvar_cli.studies import onboarding
 
@@ -173,6 +174,7 @@ def import_(request: Request, features: Path | None, output: Path, **models: Pat
         for one in experiment.stage(stage)
         if isinstance(one, ImportFeatures | ImportUbm | ImportIsv)
     ]
+    check([one for one in experiment.stage("stats") if isinstance(one.inputs[-1], ImportUbm)])
     with request.runner() as runner:
         runner.run(imported)
     onboarding.write_config(output, loading.derived(request.source or "", request.overrides()))

@@ -74,7 +74,7 @@ def report(request: Request, output: Path, faces: bool) -> None:
 
     experiment = request.experiment()
     with request.runner() as runner:
-        folder = report.write(experiment, runner, output, Path(request.source or "").stem, faces)
+        folder = report.write(experiment, runner, output, faces)
     click.echo(f"{output}\n{folder}")
 
 

@@ -103,7 +103,7 @@ def _without_x(session: Subspace, sessions: Sessions) -> Statistics:
 
 def _update_d(model: FactorModel, residuals: list[Statistics], history: list[float]) -> FactorModel:
     """The diagonal of eq. 34, with E[z] of eq. 31 and E[z z'] of eq. 38."""
-    left, right, vectors = np.zeros_like(model.D), np.zeros_like(model.D), 0.0
+    left, right, vectors, gain = np.zeros_like(model.D), np.zeros_like(model.D), 0.0, 0.0
     scaled = (model.D / model.variances).astype(np.float32)
     prior = (model.D * scaled).astype(np.float32)
     for people in residuals:
@@ -112,6 +112,7 @@ def _update_d(model: FactorModel, residuals: list[Statistics], history: list[flo
         z = variance * scaled * people.first
         left += (counts * (variance + z * z)).sum(0)
         right += (people.first * z).sum(0)
+        gain += (scaled * people.first * z + np.log(variance)).sum(dtype=np.float64) / 2
         vectors += counts.sum(dtype=np.float64)
-    history.append(float((right * scaled).sum() / 2 / vectors))
+    history.append(float(gain / vectors))
     return replace(model, D=np.divide(right, left, out=model.D.copy(), where=left > 0))

@@ -76,21 +76,14 @@ class TrainUbm(Trained):
 class ImportUbm(Artifact):
     stage = "train-ubm"
 
-    def __init__(self, path: Path, front: FrontEnd) -> None:
+    def __init__(self, work: Path, path: Path) -> None:
         data = path.read_bytes()
         gmm = bob.read_ubm(data, path)
         if gmm is None:
             raise UserError(f"{path} holds no UBM. A subspace needs its UBM: import that too, with --ubm.")
-        self.gmm, self.shape, self.front, self.origin = gmm, gmm.means.shape, front, path
+        self.gmm, self.shape = gmm, gmm.means.shape
         content = digests.of_bytes(data)
-        super().__init__(front.config.work, "imported", {"imports.ubm": content[:8]}, data={"imported UBM": content})
-
-    def problems(self) -> Iterator[str]:
-        if self.shape[1] != self.front.dimensions:
-            yield (
-                f"The UBM in {self.origin} has {self.shape[1]} dimensions, and the features have "
-                f"{self.front.dimensions}. Set features.n_dct to match, or import the features that it was trained on."
-            )
+        super().__init__(work, "imported", {"imports.ubm": content[:8]}, data={"imported UBM": content})
 
     def task(self, index: int) -> Task:
         return partial(to_arrays, self.gmm)
@@ -99,9 +92,17 @@ class ImportUbm(Artifact):
 class Stats(PerSample):
     stage = "stats"
 
-    def __init__(self, features: PerSample, ubm: Artifact, front: FrontEnd) -> None:
+    def __init__(self, features: PerSample, ubm: TrainUbm | ImportUbm, front: FrontEnd) -> None:
         super().__init__(features.work, features.pool, {}, features, ubm)
         self.features, self.ubm, self.regions = features, ubm, front.regions
+        self.dimensions = front.dimensions
+
+    def problems(self) -> Iterator[str]:
+        if self.ubm.shape[1] != self.dimensions:
+            yield (
+                f"The imported UBM has {self.ubm.shape[1]} dimensions, and the features have {self.dimensions}. "
+                "Set features.n_dct to match, or import the features that it was trained on."
+            )
 
     def task(self, index: int) -> Task:
         return partial(_stats, self.features.stored(index), self.ubm.stored(), self.regions)

@@ -141,7 +141,7 @@ class Experiment:
 
     def _ubm(self, config: Config, front: FrontEnd, features: pools.PerSample) -> TrainUbm | ImportUbm:
         if path := config.imports.ubm or config.imports.isv or config.imports.jfa:
-            return self._shared(ImportUbm(path, front))
+            return self._shared(ImportUbm(config.work, path))
         return self._shared(TrainUbm(features, front))
 
     def _factors(

@@ -97,11 +97,11 @@ class Calibrate(Artifact):
     ) -> None:
         self.members, self.groups = members, groups
         self.fuses = len(members) > 1
-        params = {} if self.fuses else {"calibrate": True}
+        params = {"fusion.systems": list(members)} if self.fuses else {"calibrate": True}
         label = f"{'fusion' if self.fuses else next(iter(members.values())).label}, {norm}"
         super().__init__(config.work, label, params, list(members.values()))
         if self.fuses:
-            self.settings = _of_members({name: member.settings for name, member in members.items()})
+            self.settings = _of_members({name: member.settings for name, member in members.items()}) | self.params
 
     def task(self, index: int) -> Task:
         loaders = {name: [loader(member, name) for member in self.members.values()] for name in self.groups}
@@ -142,7 +142,7 @@ def _calibrate(groups: Mapping[str, Group], loaders: Mapping[str, Sequence[Loade
 
 def _of_members(members: Mapping[str, Mapping[str, object]]) -> dict[str, object]:
     """The members' settings; a key on which they differ is given for each, as `name: key`."""
-    settings: dict[str, object] = {"fusion.systems": list(members)}
+    settings: dict[str, object] = {}
     for name, own in members.items():
         for key, value in own.items():
             agreed = all(other.get(key, value) == value for other in members.values())

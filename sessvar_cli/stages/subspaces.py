@@ -71,7 +71,7 @@ class TrainSubspace(Trained):
 
     def problems(self) -> Iterator[str]:
         yield from self.set.problems()
-        people, samples, (components, dimensions) = (len(self.set.people), len(self.set.samples), self.ubm.shape)
+        people, samples, (components, dimensions) = len(self.set.people), len(self.set.samples), self.ubm.shape
         if samples == people and self.label != "ivector":
             yield f"{self.label} learns from several samples of a person, and each training person has one. Add more."
         for key, rank in self.ranks.items():

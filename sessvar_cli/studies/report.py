@@ -37,7 +37,7 @@ class Section:
     figures: list[tuple[str, str, Figure]] = field(default_factory=list)  # a file name, a caption, the figure
 
 
-def write(experiment: Experiment, runner: Runner, page: Path, title: str, faces: bool) -> Path:
+def write(experiment: Experiment, runner: Runner, page: Path, faces: bool) -> Path:
     """Returns the folder of CSV, LaTeX, PDF and PNG files beside the page."""
     sections = runner.read(
         experiment.artifacts(), lambda: [_results(experiment), _curves(experiment), _details(experiment)]
@@ -71,7 +71,7 @@ def write(experiment: Experiment, runner: Runner, page: Path, title: str, faces:
         contact_sheet.draw(experiment, 24).save(sheet, "png")
     template = jinja2.Template(files(__package__).joinpath("report.html.jinja").read_text("utf-8"), autoescape=True)
     html = template.render(
-        title=title,
+        title=experiment.config.database or (experiment.config.data or page).name,
         date=date.today().isoformat(),
         sections=[section for section in sections if section.tables or section.figures],
         pictures=pictures,
