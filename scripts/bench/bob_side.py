@@ -85,9 +85,19 @@ def score(given):
     return {"scores": np.array(scores), "seconds": seconds}
 
 
+def min_cllr(impostor, genuine):
+    """By scikit-learn's isotonic regression: bob.measure 6.1.1 raises NotImplementedError for this one."""
+    from sklearn.isotonic import IsotonicRegression
+
+    sizes = np.array([len(impostor), len(genuine)])
+    labels, weights = np.repeat([0.0, 1.0], sizes), np.repeat(0.5 / sizes, sizes)
+    fitted = IsotonicRegression().fit_transform(np.concatenate([impostor, genuine]), labels, sample_weight=weights)
+    return -weights @ np.log2(np.where(labels == 1, fitted, 1 - fitted))
+
+
 def measure(given):
     import bob.measure
-    from bob.measure.calibration import cllr, min_cllr
+    from bob.measure.calibration import cllr
 
     dev, test = ((given[f"{group}_impostor"], given[f"{group}_genuine"]) for group in ("dev", "eval"))
     threshold = bob.measure.eer_threshold(*dev)

@@ -82,7 +82,7 @@ def read_factors(data: bytes, origin: Path, ubm: GMM, kind: str) -> FactorModel:
 def write_ubm(path: Path, ubm: GMM, variance_floor: float) -> None:
     """In the layout that `GMMMachine.from_hdf5` of bob.learn.em 3 reads."""
     with h5py.File(content := io.BytesIO(), "w") as file:
-        file.attrs.update(file_version="1.0", writer_class="<class 'bob.learn.em.gmm.GMMMachine'>")
+        file.attrs.update(file_version="1.0", writer_class="<class 'bob.learn.em.GMMMachine'>")
         file.update(n_gaussians=len(ubm.weights), trainer="ml", convergence_threshold=5e-4, max_fitting_steps=25)
         file.update(weights=ubm.weights, update_means=True, update_variances=True, update_weights=True)
         gaussians = file.create_group("gaussians")
