@@ -43,7 +43,7 @@ def test_examples_run(study, page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_other_commands_configs_and_links_exist(page, tmp_path):
-    for line in re.findall(r"^sessvar (.*)", "".join(blocks(page, "bash")), re.MULTILINE):
+    for line in re.findall(r"^sessvar ([a-z].*)", "".join(blocks(page, "bash")), re.MULTILINE):
         name, *words = shlex.split(line, comments=True)
         assert {word for word in words if word.startswith("-")} <= {
             o for p in main.commands[name].params for o in p.opts

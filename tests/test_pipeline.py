@@ -184,7 +184,8 @@ def test_ivectors_variants_and_fusion(study):
         + "systems: [ivector, plda, fine, fusion]\nivector: {dimensions: 12}\nbackend: {lda: 6}\nnorm: as\n"
     )
     rows = {(row["system"], row["norm"]): row for row in study.rows()}
-    assert rows["fine", "as"]["dev_auc"] > 0.8
+    alone = study.rows("--system", "isv", features__block_size=4)[-1]
+    assert rows["fine", "as"]["threshold"] == alone["threshold"]
     assert rows["ivector", "as"]["threshold"] != rows["plda", "as"]["threshold"]
     assert rows["fusion", "as"]["cross_validated"]
     assert rows["fusion", "as"]["dev_cllr"] < 1
