@@ -19,6 +19,7 @@ class Network(nn.Module):
 
     @classmethod
     def trained(cls, plan: Architecture, arrays: Arrays, device: str = "cpu") -> "Network":
+        torch.backends.cudnn.allow_tf32 = False  # a GPU is to give the CPU's embeddings
         network = cls(plan)
         load_state(network, arrays, "network")
         return network.to(device).eval()
@@ -30,7 +31,7 @@ class Network(nn.Module):
         """One sample's embedding (R,), from its vectors (T, F)."""
         frames = vectors[np.arange(max(len(vectors), MIN_FRAMES)) % len(vectors)]
         pieces, device = np.array_split(frames, -(-len(frames) // MAX_FRAMES)), next(self.parameters()).device
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.inference_mode():
             embeddings = [self(torch.tensor(piece.T[None], device=device)).embedding[0] for piece in pieces]
             return torch.stack(embeddings).mean(0).cpu().numpy()
 
