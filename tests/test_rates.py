@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
 from scipy.stats import norm
 
-from sessvar_cli.evaluation import bootstrap
+from sessvar_cli.evaluation import bootstrap, summary
 from sessvar_cli.evaluation.rates import Scores, expected_performance
 from sessvar_cli.evaluation.trials import Trials
 
@@ -105,3 +105,10 @@ def test_the_paired_test_finds_a_real_gain_and_no_other():
 
     assert np.mean([p_value(seed, 0) < 0.05 for seed in range(100)]) <= 0.08
     assert np.mean([p_value(seed, 0.7) < 0.05 for seed in range(20)]) >= 0.9
+
+
+def test_a_dev_set_without_errors_gets_no_interval_and_selects_the_normalised_row(rng):
+    row, _ = summary.summarise(lambda _: population(rng, people=5, shift=50), ["dev"], summary.Options())
+    assert (row["dev_eer"], row["dev_eer_interval"]) == (0, None)
+    rows = summary.select([row | {"norm": "none"}, row | {"norm": "s"}])
+    assert [one["selected"] for one in rows] == [False, True]

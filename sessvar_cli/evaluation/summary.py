@@ -36,7 +36,9 @@ def summarise(load: Callable[[str], Trials], groups: Sequence[str], options: Opt
         else:
             resampled = 100 * bootstrap.resample_hter(trials, threshold, options.resamples, rng)
         row[name] = _percent(trials.scores.hter(threshold))
-        row[f"{name}_interval"] = bootstrap.interval(resampled, trials.people)
+        row[f"{name}_interval"] = (
+            bootstrap.interval(resampled, trials.people) if row[name] else None
+        )  # no errors to resample
         row |= {f"{group}_{key}": value for key, value in _figures(trials, row["threshold"], options).items()}
         del trials
     return row, resampled
@@ -73,8 +75,8 @@ def compare(first: Row, second: Row, differences: Array) -> Row:
 
 
 def select(rows: Sequence[Row]) -> list[Row]:
-    """Mark the first row with the lowest dev EER. Eval has no say."""
-    best = min(rows, key=lambda row: row["dev_eer"], default=None)
+    """Mark the row with the lowest dev EER; in a tie, the first that is normalised. Eval has no say."""
+    best = min(rows, key=lambda row: (row["dev_eer"], row["norm"] == "none"), default=None)
     return [row | {"selected": row is best} for row in rows]
 
 

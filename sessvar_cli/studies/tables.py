@@ -1,5 +1,6 @@
 """Results as tables of text, which the terminal, the report, CSV and LaTeX all show."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -137,7 +138,9 @@ def as_text(table: Table) -> str:
         )
         for line in lines
     )
-    return "\n".join([*(line.rstrip() for line in aligned), *([""] if table.notes else []), *table.notes])
+    return "\n".join(
+        [*(line.rstrip() for line in aligned), *([""] if table.notes else []), *map(_wrapped, table.notes)]
+    )
 
 
 def as_latex(table: Table) -> str:
@@ -158,6 +161,11 @@ def as_latex(table: Table) -> str:
             "",
         ]
     )
+
+
+def _wrapped(note: str) -> str:
+    """Broken only after commas, so that each setting stays whole."""
+    return "\n  ".join(line.strip() for line in re.findall(r"(.{1,118}(?:, |$)|.+?(?:, |$))", note))
 
 
 def _groups(rows: Sequence[Row]) -> list[str]:
