@@ -98,6 +98,12 @@ def test_imported_features_start_at_train_ubm_and_every_system_learns(vectors):
     assert min(row["eval_auc"] + row["dev_auc"] for row in rows) / 2 > 0.8
 
 
+def test_lists_of_images_find_their_feature_files(vectors):
+    write_lists(vectors.protocol, suffix=".png")
+    imported(vectors)
+    assert "No problems" in vectors("check").stdout
+
+
 def test_bad_features_are_all_named_and_never_unpickled(vectors):
     np.save(vectors.data / "p00/1.npy", np.full((9, 45), np.nan))
     np.save(vectors.data / "p08/1.npy", np.zeros((9, 44)))

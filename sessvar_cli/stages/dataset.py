@@ -10,7 +10,7 @@ from sessvar_cli.config.schema import Config
 from sessvar_cli.datasets import checks, databases, images, lists
 from sessvar_cli.datasets.annotations import Annotations
 from sessvar_cli.datasets.lists import Entry, Lists
-from sessvar_cli.datasets.locating import SUFFIXES, Locator, require_folder
+from sessvar_cli.datasets.locating import SUFFIXES, Locator, require_folder, without_suffix
 from sessvar_cli.datasets.protocol import Protocol, Sample, assemble
 from sessvar_cli.errors import Problems, UserError
 from sessvar_cli.frontend.crop import grey
@@ -77,14 +77,14 @@ class _SampleFinder:
         self._locator = Locator(data, SUFFIXES[config.modality])
         self._needs_eyes = config.needs_eyes
         self._annotations = Annotations(config.annotations) if self._needs_eyes and config.annotations else None
-        self._lenient = config.skip_unreadable
+        self._lenient, self._features = config.skip_unreadable, config.modality == "features"
         self._found = self._with_eyes = 0
         self._missing: list[str] = []
         self._without_eyes: list[str] = []
 
     def sample(self, entry: Entry) -> Sample | None:
         try:
-            if not (file := self._locator.find(entry.path)):
+            if not (file := self._find(entry.path)):
                 self._missing.append(f"{entry.origin}: {entry.path} is not in {self._data}. Correct the path.")
                 return None
             self._found += 1
@@ -100,6 +100,11 @@ class _SampleFinder:
         except (LookupError, ValueError) as error:
             self._problems.append(f"{entry.origin}: {entry.path}: {error}.")
             return None
+
+    def _find(self, listed: str) -> str | None:
+        """A feature file may stand for the image or recording that the list names."""
+        other_kind = self._features and not listed.lower().endswith(SUFFIXES["features"])
+        return (other_kind and self._locator.find(without_suffix(listed))) or self._locator.find(listed)
 
     def summary(self) -> list[str]:
         """The missing files and eyes, as one line where all are missing."""
