@@ -49,11 +49,8 @@ class Root(click.Group):
         except OSError as error:
             if error.errno in (None, errno.EPIPE):
                 raise
-            cause = (
-                f"{os.strerror(error.errno or 0)}: {error.filename}"
-                if error.filename
-                else os.strerror(error.errno or 0)
-            )
+            reason, path = os.strerror(error.errno or 0), error.filename2 or error.filename
+            cause = f"{reason}: {path}" if path else reason
             raise click.ClickException(f"{cause}. {CURES.get(error.errno or 0, 'Check the path.')}") from error
         except MemoryError as error:
             raise click.ClickException("Out of memory. Lower --jobs, or ask for more memory.") from error
