@@ -1,6 +1,6 @@
 """Mistakes that a user can cure. The command line prints them without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
 
@@ -15,6 +15,11 @@ class Problems(UserError):
     def __init__(self, problems: Iterable[str], cure: str = "") -> None:
         self.problems, self.cure = list(dict.fromkeys(problems)), cure
         super().__init__(self.problems, cure)
+
+    @classmethod
+    def together(cls, failures: Sequence["Problems"]) -> "Problems":
+        """The faults of several tasks of one stage, which share their cure."""
+        return cls((line for failure in failures for line in failure.problems), failures[0].cure)
 
     def __str__(self) -> str:
         lines = self.problems

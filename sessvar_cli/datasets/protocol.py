@@ -1,7 +1,9 @@
 """A protocol: who trains, who is enrolled, and which trials are run."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -83,6 +85,11 @@ class Protocol:
     groups: dict[str, Group]
     origins: dict[Sample, str] = field(default_factory=dict)  # the file and line that first list each sample
 
+    @property
+    def reported(self) -> str:
+        """The group that results are given for: eval or, without one, dev."""
+        return "eval" if "eval" in self.groups else "dev"
+
     def test_samples(self) -> Iterator[Sample]:
         templates = (one for group in self.groups.values() for role in ROLES for one in group.templates(role))
         return (sample for template in templates for sample in template.samples)
@@ -97,6 +104,11 @@ class Protocol:
             name: replace(g, probes=altered(g.probes), z_probes=altered(g.z_probes)) for name, g in self.groups.items()
         }
         return replace(self, groups=groups)
+
+
+def by_person(samples: Iterable[Sample]) -> list[list[Sample]]:
+    """The samples of each person, from samples that are in order."""
+    return [list(own) for _, own in groupby(samples, attrgetter("subject"))]
 
 
 def assemble(lists: Lists, sample_of: Callable[[Entry], Sample | None]) -> Protocol:

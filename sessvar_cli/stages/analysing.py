@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import groupby
-from operator import attrgetter
 
 import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
+from sessvar_cli.datasets.protocol import by_person
 from sessvar_cli.evaluation.variation import Scatter, ratios
 from sessvar_cli.stages.matching import Blueprint
 from sessvar_cli.stages.pools import Selection, batches, holding
@@ -25,9 +24,9 @@ class Analyze(Artifact):
     stage = "analyze"
 
     def __init__(self, system: Blueprint) -> None:
-        group = list(system.protocol.groups.values())[-1]
+        group = system.protocol.groups[system.protocol.reported]
         samples = sorted({s for one in (*group.models, *group.probes) for s in one.samples}, key=lambda s: s[:3])
-        people = [list(person) for _, person in groupby(samples, attrgetter("subject"))]
+        people = by_person(samples)
         self.system, self.batches = (system, [people[rows] for rows in batches([len(person) for person in people])])
         self.parts = [f"{index:05}" for index in range(len(self.batches))]
         inputs = [*system.trained.values(), *holding(system.samples, samples)]

@@ -1,4 +1,4 @@
-"""Training the back end of i-vectors: the second artifact of `train-ivector`."""
+"""Training the back end of embeddings: the second artifact of `train-ivector` and of `train-net`."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

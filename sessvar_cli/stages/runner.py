@@ -111,7 +111,7 @@ class Runner:
             files = f", {made} of {len(artifact.parts)} shards" if len(artifact.parts) > 2 else ""
             log.info("%s: %.1f s%s", artifact, time.perf_counter() - started, files)
         if failures:
-            raise Problems([line for failure in failures for line in failure.problems], failures[0].cure)
+            raise Problems.together(failures)
 
 
 def check(targets: Sequence[Artifact]) -> list[Artifact]:

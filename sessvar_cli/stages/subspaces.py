@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import groupby
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,7 @@ import numpy as np
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.config.schema import Config
 from sessvar_cli.datasets import bob
-from sessvar_cli.datasets.protocol import Sample
+from sessvar_cli.datasets.protocol import Sample, by_person
 from sessvar_cli.models import training
 from sessvar_cli.models.corpus import Corpus
 from sessvar_cli.models.factor import FactorModel
@@ -34,7 +32,7 @@ class TrainingSet:
     """The people who train the models after the UBM. The subsets that train.people chooses are nested."""
 
     def __init__(self, samples: Sequence[Sample], config: Config) -> None:
-        people = [list(group) for _, group in groupby(samples, attrgetter("subject"))]
+        people = by_person(samples)
         self.wanted, self.available = config.train.people, len(people)
         chosen = np.random.default_rng(config.seed).permutation(len(people))[: self.wanted]
         self.people = [people[i] for i in sorted(chosen)]

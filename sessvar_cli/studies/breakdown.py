@@ -20,8 +20,8 @@ def by_condition(experiment: Experiment, column: str) -> list[Row]:
         raise UserError(
             f"The probe lists have no column '{column}'. " + (suggest(column, known) if known else "Add it.")
         )
-    (name, group), norm = list(experiment.data.protocol.groups.items())[-1], experiment.config.norm
-    values = [probe.extra.get(column, "") for probe in group.probes]
+    name, norm = experiment.data.protocol.reported, experiment.config.norm
+    values = [probe.extra.get(column, "") for probe in experiment.data.protocol.groups[name].probes]
     return [
         {"system": evaluation.label, "norm": norm, "group": name, "column": column} | row
         for evaluation in experiment.evaluations

@@ -119,7 +119,7 @@ def _normalisation(rows: Sequence[Row]) -> Table:
 
 
 def _curves(experiment: Experiment) -> Section:
-    norm, group, outlines = experiment.config.norm, list(experiment.data.protocol.groups)[-1], {}
+    norm, group, outlines = experiment.config.norm, experiment.data.protocol.reported, {}
     for evaluation in experiment.evaluations:
         dev, test = evaluation.trials(norm, "dev").scores, evaluation.trials(norm, group)
         outlines[evaluation.label] = plots.Outline.of(dev, test.scores, test.cmc())

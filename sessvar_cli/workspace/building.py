@@ -89,7 +89,7 @@ def _make_all(artifact: Artifact, indices: Sequence[int], executor: Executor) ->
     jobs = (partial(_make, artifact.path(i), artifact.header(i), artifact.task(i)) for i in indices)
     outcomes = _progress((map if artifact.serial else executor.map)(_attempt, jobs), artifact, len(indices), "shard")
     if failures := [outcome for outcome in outcomes if outcome]:
-        raise Problems([line for failure in failures for line in failure.problems], failures[0].cure)
+        raise Problems.together(failures)
 
 
 def _attempt(job: Callable[[], None]) -> Problems | None:
