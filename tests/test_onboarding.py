@@ -104,6 +104,14 @@ def test_lists_of_images_find_their_feature_files(vectors):
     assert "No problems" in vectors("check").stdout
 
 
+def test_test_features_are_checked_again_when_the_training_dimensions_change(vectors):
+    imported(vectors)
+    for path in vectors.data.glob("p0[0-7]/*"):
+        path.unlink()
+        np.save(path.with_suffix(".npy"), np.random.default_rng(list(str(path)[-12:].encode())).normal(size=(99, 5)))
+    assert "45 dimensions, and the first training file's 5" in vectors.error()
+
+
 def test_bad_features_are_all_named_and_never_unpickled(vectors):
     np.save(vectors.data / "p00/1.npy", np.full((9, 45), np.nan))
     np.save(vectors.data / "p08/1.npy", np.zeros((9, 44)))

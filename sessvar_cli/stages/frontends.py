@@ -180,10 +180,10 @@ class Imported(FrontEnd):
     width: int
 
     def preprocess_keys(self) -> dict[str, Any]:
-        return self.config.keys("modality")
+        return self.config.keys("modality") | {"dimensions": self.width}
 
     def extract_keys(self) -> dict[str, Any]:
-        return {"dimensions": self.width}
+        return {}
 
     def decode(self, data: bytes) -> Array:
         return bob.read_features(data)
