@@ -12,3 +12,4 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Arrays: TypeAlias = dict[str, Array]
+Marks: TypeAlias = tuple[float, ...]  # where in its file a sample lies, such as a face's eyes

@@ -8,7 +8,7 @@ import pytest
 from conftest import face, sessvar
 from PIL import Image
 
-from sessvar_cli.datasets import databases
+from sessvar_cli.protocols import databases
 
 # The paper's Table 1: training people and images, then models, genuine and impostor trials of dev and of eval.
 OFFICIAL = {

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy import fft, ndimage
 
-from sessvar_cli.datasets import annotations, images
 from sessvar_cli.frontend import dct
 from sessvar_cli.frontend.crop import crop, resize
 from sessvar_cli.frontend.tan_triggs import tan_triggs
+from sessvar_cli.modalities.face import annotations, images
 
 
 def slow_dct(face, size, kept, step):

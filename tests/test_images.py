@@ -6,8 +6,8 @@ import pytest
 from conftest import face
 from PIL import Image
 
-from sessvar_cli.datasets import images
 from sessvar_cli.frontend.crop import Frame, resize
+from sessvar_cli.modalities.face import images
 
 GREY = face(0, 0)
 

@@ -11,7 +11,11 @@ from sessvar_cli.models.architecture import Architecture
 
 torch = pytest.importorskip("torch")
 
-from sessvar_cli.models.networks import losses, pooling, training  # noqa: E402
+from sessvar_cli.models.networks import (  # noqa: E402
+    losses,
+    pooling,
+    trainer,
+)
 from sessvar_cli.models.networks.network import Network  # noqa: E402
 
 TINY = {"net__width": 4, "net__epochs": 3}
@@ -72,12 +76,12 @@ def test_training_makes_the_latent_vectors_orthogonal(rng):
     people, voices = np.arange(32) % 8, rng.normal(size=(8, 16, 16))
     cosines = []
     for weight in (0, 1):
-        trainer = training.Trainer(Architecture("ovp", 16, 8, 1), 8, training.Options(0.01, weight, 200 * 32), seed=0)
+        learner = trainer.Trainer(Architecture("ovp", 16, 8, 1), 8, trainer.Options(0.01, weight, 200 * 32), seed=0)
         for _ in range(10):
-            loss = trainer.epoch(
+            loss = learner.epoch(
                 ((voices[people] + 0.5 * rng.normal(size=(32, 16, 16))).astype(np.float32), people) for _ in range(20)
             )
-        cosines.append(trainer.cosine)
+        cosines.append(learner.cosine)
         assert loss < 0.3
     assert cosines[1] < 0.05 < cosines[0]
 
@@ -86,7 +90,7 @@ def test_faces_go_through_the_stages_and_an_interrupted_training_resumes_exactly
     study("run", "--until", "extract", "--system", "ovp", **TINY)
     for stage in ("train-net", "embed"):
         study(stage, "--jobs", 1, **TINY)
-    expected, epoch, calls = study.digests("embed", **TINY), training.Trainer.epoch, []
+    expected, epoch, calls = study.digests("embed", **TINY), trainer.Trainer.epoch, []
 
     def interrupted(*arguments):
         calls.append(1)
@@ -94,7 +98,7 @@ def test_faces_go_through_the_stages_and_an_interrupted_training_resumes_exactly
             raise KeyboardInterrupt
         return epoch(*arguments)
 
-    monkeypatch.setattr(training.Trainer, "epoch", interrupted)
+    monkeypatch.setattr(trainer.Trainer, "epoch", interrupted)
     study.error("train-net", "--force", "--jobs", 1, **TINY)
     assert len(study.rows("--system", "ovp", "--jobs", 1, net__scoring="plda", **TINY)) == 2
     assert (len(calls), study.digests("embed", **TINY)) == (4, expected)

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from conftest import CONFIG, PEOPLE, SHOTS, Study, sessvar, write_lists
 
-from sessvar_cli.datasets import bob, lists
+from sessvar_cli.formats import bob
+from sessvar_cli.protocols import lists
 
 
 def people(folder, name):

@@ -29,7 +29,7 @@ def packed(study, system, **keys):
 )
 def test_scores_equal_the_pipelines(finished, monkeypatch, system, keys, norm):
     monkeypatch.setattr(
-        "sessvar_cli.stages.experiment.select", lambda rows: [row | {"selected": row is rows[-1]} for row in rows]
+        "sessvar_cli.experiments.graph.select", lambda rows: [row | {"selected": row is rows[-1]} for row in rows]
     )
     path, row, scores = packed(finished, system, norm=norm, **keys)
     model = sessvar_cli.load(path)

@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from sessvar_cli.datasets import annotations, lists, tables
-from sessvar_cli.datasets.locating import Locator
+from sessvar_cli.formats import delimited
+from sessvar_cli.modalities.face import annotations
+from sessvar_cli.protocols import lists
+from sessvar_cli.protocols.locating import Locator
 
 RESAVED = {
     "byte-order mark and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
@@ -78,12 +80,12 @@ def test_ids_are_text_and_decimal_commas_are_numbers():
 
 @given(st.text("=+-@'a1.,;\" ", min_size=1, max_size=6).filter(lambda text: text == text.strip()))
 def test_written_cells_are_no_formulas_and_read_back(tmp_path_factory, text):
-    tables.write(path := tmp_path_factory.getbasetemp() / "cells.csv", ["a", "b"], [[text, "x"]])
+    delimited.write(path := tmp_path_factory.getbasetemp() / "cells.csv", ["a", "b"], [[text, "x"]])
     line = path.read_text().splitlines()[1].removeprefix('"')
     assert line[0] not in "=@"
     assert line[0] not in "+-" or set(text[1:]) <= set("1.")
-    with tables.open_text(path) as file:
-        assert next(tables.table(file, lambda header: "b" in header)[1]) == (2, [text, "x"])
+    with delimited.open_text(path) as file:
+        assert next(delimited.table(file, lambda header: "b" in header)[1]) == (2, [text, "x"])
 
 
 def test_files_are_found_in_any_case_accent_or_extension(tmp_path):

@@ -6,8 +6,9 @@ import pytest
 from conftest import sessvar
 from scipy.signal import lfilter
 
-from sessvar_cli.datasets import audio, databases
-from sessvar_cli.frontend import speech
+from sessvar_cli.frontend import filterbanks
+from sessvar_cli.modalities.speech import audio
+from sessvar_cli.protocols import databases
 
 soundfile = pytest.importorskip("soundfile")
 SMALL = ("--set", "ubm.components=4", "--set", "audio.mean_norm=false", "--set", "isv.n_x=2", "--system", "isv")
@@ -34,9 +35,9 @@ def test_features_match_kaldi(kind):
     knf = pytest.importorskip("kaldi_native_fbank")
     options, wave = getattr(knf, f"{kind}Options")(), voice(0, 0, 3) + 0.01
     options.frame_opts.dither, options.mel_opts.num_bins, options.use_energy = 0, 64, False
-    ours = speech.filterbanks(wave, 64)[0]
+    ours = filterbanks.filterbanks(wave, 64)[0]
     if kind == "Mfcc":
-        options.num_ceps, ours = 20, speech.cepstra(ours, 20)
+        options.num_ceps, ours = 20, filterbanks.cepstra(ours, 20)
     computer = getattr(knf, f"Online{kind}")(options)
     computer.accept_waveform(16000, (32768 * wave).tolist())
     np.testing.assert_allclose(ours, [computer.get_frame(i) for i in range(computer.num_frames_ready)], atol=5e-3)
@@ -44,7 +45,9 @@ def test_features_match_kaldi(kind):
 
 def test_deltas_of_a_parabola():
     time = np.arange(20.0)[:, None]
-    np.testing.assert_allclose(speech.with_deltas(time**2)[4:-4], np.hstack([time**2, 2 * time, 2 + 0 * time])[4:-4])
+    np.testing.assert_allclose(
+        filterbanks.with_deltas(time**2)[4:-4], np.hstack([time**2, 2 * time, 2 + 0 * time])[4:-4]
+    )
 
 
 @pytest.mark.parametrize("gain", [1, 0.01])
@@ -52,7 +55,7 @@ def test_voice_detection_at_any_level_despite_a_click(rng, gain):
     wave = 1e-4 * rng.standard_normal(48000, np.float32)
     wave[16000:24000] += voice(0, 0) / 10
     wave[40000] = 1
-    voiced = speech.voiced(speech.filterbanks(gain * wave, 24)[1])
+    voiced = filterbanks.voiced(filterbanks.filterbanks(gain * wave, 24)[1])
     assert voiced[100:148].all()
     assert not voiced[:90].any()
     assert not voiced[160:240].any()
@@ -91,8 +94,8 @@ def test_unusable_recordings(data, message):
 
 def test_noise_has_the_asked_level_and_reverberation_a_tail(rng):
     wave = np.append(voice(0, 0), np.zeros(8000, np.float32))
-    assert np.std(speech.degrade(wave, 20, None, rng) - wave) == pytest.approx(wave.std() / 10, rel=1e-3)
-    echo = speech.degrade(wave, None, 0.3, rng)
+    assert np.std(filterbanks.degrade(wave, 20, None, rng) - wave) == pytest.approx(wave.std() / 10, rel=1e-3)
+    echo = filterbanks.degrade(wave, None, 0.3, rng)
     assert echo[8000:8800].std() > 10 * echo[12000:12800].std() > 0
 
 
@@ -162,5 +165,5 @@ def test_a_missing_extra_says_what_to_install(recordings, tmp_path, monkeypatch)
 def test_a_long_recording_is_decoded_and_framed_in_pieces_without_seams():
     wave = voice(0, 0, 150)
     decoded = audio.decode(encoded(wave, subtype="FLOAT"))
-    whole, part = (speech.filterbanks(samples, 24)[0] for samples in (decoded, wave[160 * 7000 : 160 * 7500]))
+    whole, part = (filterbanks.filterbanks(samples, 24)[0] for samples in (decoded, wave[160 * 7000 : 160 * 7500]))
     np.testing.assert_allclose(whole[7000 : 7000 + len(part)], part, atol=1e-3)

@@ -11,9 +11,10 @@ from PIL import Image
 
 import sessvar_cli
 from bench.harness import fastest, row, sessvar, table
-from sessvar_cli.datasets import audio, lists
-from sessvar_cli.datasets.lists import Entry, Lists
-from sessvar_cli.frontend import speech
+from sessvar_cli.frontend import filterbanks
+from sessvar_cli.modalities.speech import audio
+from sessvar_cli.protocols import lists
+from sessvar_cli.protocols.lists import Entry, Lists
 from sessvar_cli.workspace import files
 
 STAGES = ("preprocess", "extract", "train-ubm", "stats", "train-isv", "enroll", "score", "znorm", "evaluate")
@@ -44,7 +45,7 @@ def whole_runs(bench):
         row(name, *sessvar(*arguments)[:2])
     group = bench.experiment().data.protocol.groups["dev"]
     enrolled, *probes = (
-        (sample.file, sample.eyes) for template in (group.models[0], *group.probes[:40]) for sample in template.samples
+        (sample.file, sample.marks) for template in (group.models[0], *group.probes[:40]) for sample in template.samples
     )
     person = (model := sessvar_cli.load(bench.scratch / "model.h5")).enroll(enrolled)
     sources = {"given": probes} | ({"detected": [path for path, _ in probes]} if find_spec("dlib") else {})
@@ -123,7 +124,7 @@ def at_scale(bench):
         Image.open(sample.file).point(
             [min(255, int(gain * v)) for gain in rng.uniform(0.8, 1.1, 3) for v in range(256)]
         ).save(folder / "data" / name, quality=int(rng.integers(50, 80)))
-        return tuple(np.add(sample.eyes, rng.normal(size=4)).round(2).tolist())
+        return tuple(np.add(sample.marks, rng.normal(size=4)).round(2).tolist())
 
     plan = [("train", 200, 60), ("dev", 64, 94), ("eval", 64, 94)]
     people = [(part, shots) for part, count, shots in plan for _ in range(count)]
@@ -229,15 +230,15 @@ def speech_features(bench):
     options.frame_opts.dither, options.mel_opts.num_bins = 0, 64
 
     def compute(wave):
-        (computer := knf.OnlineFbank(options)).accept_waveform(speech.RATE, wave)
+        (computer := knf.OnlineFbank(options)).accept_waveform(filterbanks.RATE, wave)
         return computer
 
-    mine, ours = fastest(lambda: [speech.filterbanks(wave, 64)[0] for wave in waves])
+    mine, ours = fastest(lambda: [filterbanks.filterbanks(wave, 64)[0] for wave in waves])
     computers, theirs = fastest(lambda: list(map(compute, scaled)))
     apart = max(
         np.abs(one - [computer.get_frame(i) for i in range(len(one))]).max()
         for one, computer in zip(mine, computers, strict=True)
     )
-    duration = sum(map(len, waves)) / speech.RATE
+    duration = sum(map(len, waves)) / filterbanks.RATE
     row("sessvar", f"{duration / ours:,.0f}", 1.0, "")
     row("kaldi-native-fbank", f"{duration / theirs:,.0f}", theirs / ours, f"{apart:.0e}")

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sessvar_cli.config.loading import load
+from sessvar_cli.experiments.graph import Experiment
 from sessvar_cli.models.gmm import GMM
 from sessvar_cli.models.statistics import Sessions
-from sessvar_cli.stages.experiment import Experiment
 from sessvar_cli.stages.pools import Selection, unstack
 from sessvar_cli.stages.runner import Runner
 from sessvar_cli.systems.factory import from_arrays, to_arrays

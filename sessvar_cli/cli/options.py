@@ -14,7 +14,7 @@ from sessvar_cli.errors import UserError
 
 if TYPE_CHECKING:
     from sessvar_cli.config.schema import Config
-    from sessvar_cli.stages.experiment import Experiment
+    from sessvar_cli.experiments.graph import Experiment
     from sessvar_cli.stages.runner import Runner
 
 Command = Callable[..., None]
@@ -87,7 +87,7 @@ class Request:
 
     def experiment(self) -> "Experiment":
         config = self.config()
-        from sessvar_cli.stages.experiment import Experiment
+        from sessvar_cli.experiments.graph import Experiment
 
         return Experiment(config)
 

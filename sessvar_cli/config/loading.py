@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from sessvar_cli.config import syntax
-from sessvar_cli.config.schema import SYSTEMS, Config, Resources, Settings, flatten
+from sessvar_cli.config.schema import SYSTEMS, Config, Settings, flatten
+from sessvar_cli.config.slurm_keys import Resources
 from sessvar_cli.config.syntax import Tree
 from sessvar_cli.errors import Problems, UserError, suggest
 

@@ -1,48 +1,17 @@
 """Every config key, with its default. The defaults are the paper's."""
 
-from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-
-def _whole(value: Any) -> Any:
-    """Let 1e6 stand for an integer."""
-    try:
-        number = Decimal(value) if isinstance(value, str) else None
-    except InvalidOperation:
-        return value
-    return int(number) if number and number.is_finite() and number.adjusted() < 19 and number == int(number) else value
-
-
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _listed(value: Any) -> Any:
-    """Let `gmm, isv` stand for a list."""
-    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
-
-
-Lower = BeforeValidator(_lower)
-Whole = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
-Iterations = Annotated[Count, Field(le=1000)]
-Rank = Annotated[Count, Field(le=1024)]
-AutoRank = Annotated[Rank | Literal["auto"], Lower]
-Positive = Annotated[float, Field(gt=0)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$", max_length=40), Lower]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+from sessvar_cli.config.score_keys import Cohort, Evaluation, Fusion
+from sessvar_cli.config.slurm_keys import Slurm
+from sessvar_cli.config.values import AutoRank, Count, Iterations, Lower, Name, Names, Positive, Rank, Section, Whole
 
 MAX_FACE_VALUES = 4_000_000
 NETWORKS = ("ovp", "gap", "fcn", "xvector", "dvector")
 SYSTEMS = ("gmm", "mrh", "isv", "jfa", "ivector", "plda", *NETWORKS, "fusion")
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Face(Section):
@@ -122,42 +91,10 @@ class Backend(Section):
     shrinkage: Annotated[float, Field(ge=0, le=1)] = 0.1
 
 
-class Cohort(Section):
-    from_other_group: bool = False
-    top: Share = 0.5
-
-
-class Fusion(Section):
-    systems: Names = ()
-
-
-class Evaluation(Section):
-    far: Share = 0.001
-    prior: Share = 0.01
-    resamples: Annotated[Count, Field(ge=100, le=100_000)] = 1000
-
-
 class Imports(Section):
     ubm: Path | None = None
     isv: Path | None = None
     jfa: Path | None = None
-
-
-Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.,:-]+$")]
-
-
-class Resources(Section):
-    partition: Word | None = None
-    account: Word | None = None
-    time: Word | None = None
-    memory: Word | None = None
-    cores: Count | None = None
-    gres: Word | None = None
-    tasks: Annotated[Count, Field(le=1000)] | None = None
-
-
-class Slurm(Resources):
-    stages: dict[Name, Resources] = {}
 
 
 class Settings(Section):
@@ -207,7 +144,7 @@ class Config(Settings):
     skip_unreadable: bool = False
     degrade: Degrade = Degrade()
     systems: Annotated[Names, Field(min_length=1)] = ("gmm", "mrh", "isv", "jfa")
-    variants: dict[Name, dict[str, Any]] = {}
+    variants: dict[Name, dict[str, Any]] = Field(default_factory=dict)
     fusion: Fusion = Fusion()
     norm: Annotated[Literal["none", "z", "t", "zt", "s", "as"], Lower] = "zt"
     cohort: Cohort = Cohort()

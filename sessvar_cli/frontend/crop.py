@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from sessvar_cli.arrays import Array
-from sessvar_cli.compiled import kernel
+from sessvar_cli.arrays import Array, Marks
+from sessvar_cli.kernels.compiled import kernel
 
-Eyes = tuple[float, float, float, float]  # x and y of the person's right eye (the smaller x), then of the left
+Eyes = Marks  # x and y of the person's right eye (the smaller x), then of the left
 
 
 class Frame(NamedTuple):

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.compiled import kernel
-from sessvar_cli.simd import LANES, add_scaled, column_sums
+from sessvar_cli.kernels.compiled import kernel
+from sessvar_cli.kernels.simd import LANES, add_scaled, column_sums
 
 FLAT = 1e-12  # a variance below this share of the mean square is rounding noise
 

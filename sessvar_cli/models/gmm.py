@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.models.posteriors import CUT, aligned_zeros, weighted_sums
-from sessvar_cli.simd import WORD
+from sessvar_cli.kernels.posteriors import CUT, aligned_zeros, weighted_sums
+from sessvar_cli.kernels.simd import WORD
 
 
 class Moments(NamedTuple):

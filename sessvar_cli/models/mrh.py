@@ -3,7 +3,7 @@
 import numpy as np
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.compiled import kernel
+from sessvar_cli.kernels.compiled import kernel
 
 
 def histograms(region_counts: Array) -> Array:

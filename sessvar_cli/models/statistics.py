@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.compiled import kernel
+from sessvar_cli.kernels.compiled import kernel
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.models import symmetric
+from sessvar_cli.kernels import symmetric
 from sessvar_cli.models.corpus import Map
 from sessvar_cli.models.statistics import Sessions, Statistics
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
-from sessvar_cli.datasets import bob
 from sessvar_cli.errors import UserError
+from sessvar_cli.formats import bob
 from sessvar_cli.models import ubm
 from sessvar_cli.models.corpus import Corpus
 from sessvar_cli.models.gmm import GMM

@@ -9,10 +9,10 @@ import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.config.schema import Config
-from sessvar_cli.datasets.protocol import Group
 from sessvar_cli.evaluation import summary
 from sessvar_cli.evaluation.summary import Row
 from sessvar_cli.evaluation.trials import Trials
+from sessvar_cli.protocols.protocol import Group
 from sessvar_cli.stages.matching import Score
 from sessvar_cli.stages.normalising import Calibrate, Loader, Znorm, loader
 from sessvar_cli.workspace.artifact import Artifact, Task

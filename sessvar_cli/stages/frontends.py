@@ -11,10 +11,12 @@ from PIL.Image import Image
 
 from sessvar_cli.arrays import Array
 from sessvar_cli.config.schema import NETWORKS, Config
-from sessvar_cli.datasets import audio, bob, images
-from sessvar_cli.datasets.protocol import Sample
-from sessvar_cli.frontend import crop, dct, speech
+from sessvar_cli.formats import bob
+from sessvar_cli.frontend import crop, dct, filterbanks
 from sessvar_cli.frontend.tan_triggs import tan_triggs
+from sessvar_cli.modalities.face import images
+from sessvar_cli.modalities.speech import audio
+from sessvar_cli.protocols.protocol import Sample
 
 MRH_GRID = 3
 
@@ -75,10 +77,10 @@ class Faces(FrontEnd):
         frame = crop.Frame(face.height, face.width, face.eye_row, face.eye_distance)
         if self.config.cropped:
             return crop.resize(image, frame)
-        if sample.eyes is None:
+        if sample.marks is None:
             raise ValueError("it has no eye positions")
-        images.check_eyes(sample.eyes, image.size)
-        return crop.crop(image, sample.eyes, frame, face.antialias)
+        images.check_eyes(sample.marks, image.size)
+        return crop.crop(image, sample.marks, frame, face.antialias)
 
     def normalise(self, decoded: Image, sample: Sample) -> Array:
         face = self.crop(decoded, sample)
@@ -142,14 +144,14 @@ class Filterbanks(FrontEnd):
         if not sample.view:
             return decoded
         rng = np.random.default_rng(list(sample.id.encode()))
-        return speech.degrade(decoded, self.config.degrade.snr, self.config.degrade.reverb, rng)
+        return filterbanks.degrade(decoded, self.config.degrade.snr, self.config.degrade.reverb, rng)
 
     def extract(self, signal: Array) -> Array:
         options = self.config.audio
-        log_mel, energy = speech.filterbanks(signal, options.bands)
+        log_mel, energy = filterbanks.filterbanks(signal, options.bands)
         vectors = self._from_filterbanks(log_mel)
         if options.voice_detection:
-            vectors = vectors[speech.voiced(energy)]
+            vectors = vectors[filterbanks.voiced(energy)]
         return vectors - vectors.mean(0, dtype=np.float64).astype(np.float32) if options.mean_norm else vectors
 
     def _from_filterbanks(self, log_mel: Array) -> Array:
@@ -165,8 +167,8 @@ class Cepstra(Filterbanks):
         return self.config.keys("audio")
 
     def _from_filterbanks(self, log_mel: Array) -> Array:
-        cepstra = speech.cepstra(log_mel, self.config.audio.cepstra)
-        return speech.with_deltas(cepstra) if self.config.audio.deltas else cepstra
+        cepstra = filterbanks.cepstra(log_mel, self.config.audio.cepstra)
+        return filterbanks.with_deltas(cepstra) if self.config.audio.deltas else cepstra
 
     @property
     def dimensions(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.config.schema import Config
-from sessvar_cli.datasets.protocol import Group, Protocol, Template
+from sessvar_cli.protocols.protocol import Group, Protocol, Template
 from sessvar_cli.stages.frontends import FrontEnd
 from sessvar_cli.stages.pools import BATCH_SAMPLES, PerSample, Selection, batches, holding
 from sessvar_cli.systems import factory

@@ -53,7 +53,7 @@ class TrainNet(Trained):
     def train(self, resume: Arrays | None, history: list[float], executor: Executor) -> Iterator[Arrays]:
         net = self.config.net
         _prepare_torch(net.device, min(executor.workers, available_cores()))
-        from sessvar_cli.models.networks.training import Options, Trainer
+        from sessvar_cli.models.networks.trainer import Options, Trainer
 
         options = Options(net.learning_rate, net.orthogonality, net.epochs * len(self.set.samples))
         trainer = Trainer(self.plan, len(self.set.people), options, self.config.seed, net.device)

@@ -8,9 +8,9 @@ import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.config.schema import Config
-from sessvar_cli.datasets import checks
-from sessvar_cli.datasets.protocol import Group
 from sessvar_cli.errors import UserError
+from sessvar_cli.protocols import checks
+from sessvar_cli.protocols.protocol import Group
 from sessvar_cli.scoring import calibration
 from sessvar_cli.scoring.normalisation import USES_Z_PROBES, Normaliser
 from sessvar_cli.stages.matching import Score

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
-from sessvar_cli.datasets.protocol import Protocol, Sample
+from sessvar_cli.protocols.protocol import Protocol, Sample
 from sessvar_cli.workspace import digests
 from sessvar_cli.workspace.artifact import Artifact
 from sessvar_cli.workspace.files import Stored
@@ -34,7 +34,7 @@ class Pool:
             size += contents[sample.file][1]
         self.places = {sample: (i, row) for i, shard in enumerate(self.shards) for row, sample in enumerate(shard)}
         self.digests = [
-            digests.of_value([(*s[:3], s.eyes, contents[s.file][0]) for s in shard]) for shard in self.shards
+            digests.of_value([(*s[:3], s.marks, contents[s.file][0]) for s in shard]) for shard in self.shards
         ]
 
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.config.schema import Config
-from sessvar_cli.datasets import bob
-from sessvar_cli.datasets.protocol import Sample, by_person
+from sessvar_cli.formats import bob
 from sessvar_cli.models import training
 from sessvar_cli.models.corpus import Corpus
 from sessvar_cli.models.factor import FactorModel
 from sessvar_cli.models.statistics import Sessions
 from sessvar_cli.models.subspace import Subspace
+from sessvar_cli.protocols.protocol import Sample, by_person
 from sessvar_cli.stages.background import ImportUbm, TrainUbm
 from sessvar_cli.stages.pools import PerSample, Selection, batches, holding
 from sessvar_cli.systems.factory import from_arrays, to_arrays

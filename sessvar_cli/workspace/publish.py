@@ -4,9 +4,11 @@ import os
 import re
 import socket
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from sessvar_cli.errors import UserError
 
 TEMPORARY = re.compile(r"\..+@(?P<host>[^@]*)@(?P<pid>\d+)@[0-9a-f]{8}\.tmp")
 
@@ -24,6 +26,12 @@ def publishing(path: Path, replace: bool = True) -> Iterator[Path]:
             temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def refuse_to_overwrite(path: Path, replaceable: Callable[[Path], bool] = lambda _: False) -> None:
+    """Stop if an output would destroy something. `replaceable` recognises an earlier output of the same kind."""
+    if (path.is_file() and not replaceable(path)) or (path.is_dir() and any(path.iterdir())):
+        raise UserError(f"{path} exists already. Remove it, or choose another --output.")
 
 
 def link(source: Path, path: Path) -> bool:

@@ -1,0 +1,35 @@
+"""The `export` command."""
+
+from pathlib import Path
+
+import click
+
+from sessvar_cli.cli.options import Request, output_option, with_request
+from sessvar_cli.cli.root import example
+
+
+@click.command(epilog=example("sessvar export muct --data ~/muct --format bob --format ubm -o exported"))
+@with_request()
+@click.option(
+    "--format",
+    "forms",
+    type=click.Choice(["bob", "4col", "5col", "kaldi", "ubm"], case_sensitive=False),
+    multiple=True,
+    default=["bob"],
+    show_default=True,
+    help="Scores in this format, or the UBM as Bob's HDF5.",
+)
+@output_option("DIR", "The folder to write to.")
+def export(request: Request, forms: tuple[str, ...], output: Path) -> None:
+    """Write scores for Bob or Kaldi, and the UBM for Bob."""
+    from sessvar_cli.reporting import exporting
+
+    experiment = request.experiment()
+    with request.runner() as runner:
+        for form in forms:
+            written = (
+                exporting.ubms(experiment, runner, output)
+                if form == "ubm"
+                else exporting.scores(experiment, runner, form, output)
+            )
+            click.echo("\n".join(map(str, written)))

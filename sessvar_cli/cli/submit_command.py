@@ -1,0 +1,44 @@
+"""The `submit` command."""
+
+import shlex
+
+import click
+
+from sessvar_cli.cli import printing
+from sessvar_cli.cli.options import Request, grid_option, with_request
+from sessvar_cli.cli.root import example
+
+
+@click.command(epilog=example("sessvar submit study.yaml --set slurm.partition=cpu --grid isv.n_x=40,80,160"))
+@with_request(computes=False)
+@grid_option(required=False)
+@click.option("--dry-run", is_flag=True, help="Write the batch scripts, and submit nothing.")
+def submit(request: Request, grids: tuple[str, ...], dry_run: bool) -> None:
+    """Submit what is not up to date to Slurm."""
+    from sessvar_cli.cluster import slurm
+    from sessvar_cli.experiments import sweep
+
+    config = request.config()
+    if grid := sweep.parse_grid(grids):
+        points = []
+        for case in sweep.plan(config, grid):
+            if case.experiment and case.evaluation:
+                points.append(
+                    (case.experiment.config.model_copy(update={"systems": (case.system,)}), [case.evaluation])
+                )
+            else:
+                click.echo(f"Left out as impossible: {case.impossible}", err=True)
+        sweep.remember(config, request.overrides(), grid)
+    else:
+        points = [(config, request.experiment().evaluations)]
+    if not (folder := slurm.prepare(config.work, points)):
+        click.echo("Everything is up to date, or in the queue already.", err=True)
+    elif dry_run:
+        click.echo(folder)
+        click.echo(
+            f"Wrote the batch scripts. To submit them: {shlex.join(['bash', str(folder / 'submit.sh')])}", err=True
+        )
+    else:
+        printing.table(
+            ("job", "script"), [(job.id, str(folder / f"{job.name}.sbatch")) for job in slurm.submit(folder)]
+        )

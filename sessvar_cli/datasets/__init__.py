@@ -1,1 +1,0 @@
-"""Protocols, annotations, images, and the file formats of other tools."""

@@ -1,0 +1,1 @@
+"""Packing a trained system, and using it on new samples."""

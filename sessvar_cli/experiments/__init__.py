@@ -1,0 +1,1 @@
+"""A config's graph of artifacts, and what spans several: sweeps, history and cleaning up."""

@@ -1,0 +1,1 @@
+"""Compiled loops, where they beat the libraries."""

@@ -1,0 +1,41 @@
+"""The decorator for compiled kernels."""
+
+import hashlib
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+from typing import TypeVar, cast
+
+import llvmlite.binding
+import numba
+from numba.misc.appdirs import user_cache_dir
+
+F = TypeVar("F", bound=Callable[..., object])
+
+
+def _cache_folder() -> str:
+    """One folder per processor type, so that unlike nodes sharing a home never race on one cache index.
+
+    The name also covers the SIMD helpers: they are inlined into kernels, and numba watches only a kernel's
+    own file for changes.
+    """
+    root = numba.config.CACHE_DIR or user_cache_dir("sessvar")
+    flavour = hashlib.sha256(llvmlite.binding.get_host_cpu_features().flatten().encode())
+    flavour.update(files(__package__).joinpath("simd.py").read_bytes())
+    return str(Path(root, f"{llvmlite.binding.get_host_cpu_name()}-{flavour.hexdigest()[:8]}"))
+
+
+_CACHE = _cache_folder()
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, release the GIL, allow reassociation, and keep the machine code on disk."""
+    compiled = numba.njit(nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")(function)
+    others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # neither the home folder nor the install is writable
+        pass
+    finally:
+        numba.config.CACHE_DIR = others
+    return cast(F, compiled)

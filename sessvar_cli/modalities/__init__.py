@@ -1,0 +1,1 @@
+"""The kinds of data: how each is recognised, decoded and turned into vectors."""

@@ -1,0 +1,1 @@
+"""Who trains, enrols and probes: lists, known databases, splits and their checks."""

@@ -1,1 +1,0 @@
-"""What is built on whole experiments: tables, sweeps, analyses, reports and cluster jobs."""
