@@ -1,9 +1,9 @@
 """Faults in a protocol that would bias its error rates or leave them undefined."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
+from sessvar_cli.formats.identifiers import near_twins
 from sessvar_cli.protocols.protocol import Group, Protocol, Sample, Template
 from sessvar_cli.scoring.normalisation import USES_T_MODELS, USES_Z_PROBES
 
@@ -30,15 +30,6 @@ def people(protocol: Protocol) -> Iterator[str]:
         sets[name] = own
     listed = _first_samples(protocol.origins)
     yield from (f"{protocol.origins[listed[person]]}: {question}" for person, question in near_twins(listed))
-
-
-def near_twins(people: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Ids that may be one person typed in two ways, each with the question to ask. 007 and 7 are clearly two."""
-    spellings: dict[str, str] = {}
-    for person in people:
-        plain = " ".join(unicodedata.normalize("NFKC", person).casefold().split()).rstrip(".\0")
-        if (first := spellings.setdefault(plain, person)) != person:
-            yield person, f"is {person!r} the same person as {first!r}? Spell them alike, or clearly apart."
 
 
 def trials(protocol: Protocol) -> Iterator[str]:
