@@ -33,6 +33,25 @@ def test_spread_leaves_out_nan_and_never_divides_by_zero():
     np.testing.assert_allclose(spread(rows), [[2, 2**0.5], [2, 1], [np.nan, np.nan]])
 
 
+@pytest.mark.parametrize(("top", "kept"), [(0.3, 6), (7, 7), (7.0, 7), (1, 19), (300, 19), (0.01, 2)])
+def test_adaptive_s_norm_takes_a_share_or_a_count(rng, top, kept):
+    scores = rng.permutation([np.nan, *np.arange(19.0) ** 2])
+    nearest = np.arange(19.0)[-kept:] ** 2
+    np.testing.assert_allclose(spread(scores[None], top), [[nearest.mean(), nearest.std(ddof=1)]])
+
+
+def test_nearly_equal_cohort_scores_do_not_magnify_rounding():
+    cohort = np.array([[0.7], [2.08], [2.11], [2.111]])
+    rounded = cohort + [[0], [0], [5e-5], [-5e-5]]
+
+    def change(normaliser):
+        first, second = (normaliser.apply(np.zeros((1, 1)), np.ones((1, 2)), t).item() for t in (cohort, rounded))
+        return abs(first / second - 1)
+
+    assert change(Normaliser("as", 0.5, np.empty((0, 2)))) < 1e-4
+    assert change(Normaliser("as", 0.5, np.empty((0, 2)), floor=0)) > 0.05
+
+
 def test_fusion_recovers_the_true_likelihood_ratio(rng):
     genuine = np.arange(200_000) < 20_000
     scores = rng.normal(size=(len(genuine), 2)) * [1, 10] + genuine[:, None] * [2, 10]

@@ -9,13 +9,17 @@ from sessvar_cli.arrays import Array
 USES_Z_PROBES = {"z", "zt", "s", "as"}
 USES_T_MODELS = {"t", "zt", "s", "as"}
 CHUNK = 1 << 22  # scores in float64 at once
+# The few nearest scores of a cohort can be nearly equal, and dividing by their deviation would magnify mere rounding.
+# So it is at least this share of the whole cohort's. The highest thousandth of a Gaussian has 0.26.
+FLOOR = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Normaliser:
     method: str
-    top: float  # the share of the cohort, nearest first, that adaptive S-norm keeps
+    top: float  # how much of the cohort, nearest first, adaptive S-norm keeps: a share up to 1, a count above
     cohort_spread: Array  # (T-models, 2): their own Z-norm mean and deviation, for ZT-norm
+    floor: float = FLOOR
 
     @classmethod
     def fit(cls, method: str, top: float, cohort_scores: Array, same_person: Array) -> "Normaliser":
@@ -24,7 +28,7 @@ class Normaliser:
 
     def spread(self, scores: Array) -> Array:
         """Each row's mean and deviation over the cohort in its columns."""
-        return spread(scores, self.top if self.method == "as" else 1.0)
+        return spread(scores, self.top if self.method == "as" else 1, self.floor)
 
     def apply(self, scores: Array, model_spread: Array, t_scores: Array) -> Array:
         """Normalise models-by-probes scores, given the models' spread and the T-models-by-probes scores."""
@@ -35,16 +39,19 @@ class Normaliser:
             case "z":
                 return by_model
             case "t":
-                return _standardise(scores.T, self.spread(t_scores.T)).T
+                return self._by_probe(scores, t_scores)
             case "zt":
-                return _standardise(by_model.T, self.spread(_standardise(t_scores, self.cohort_spread).T)).T
+                return self._by_probe(by_model, _standardise(t_scores, self.cohort_spread))
             case "s" | "as":
-                return (by_model + _standardise(scores.T, self.spread(t_scores.T)).T) / 2
+                return (by_model + self._by_probe(scores, t_scores)) / 2
         raise ValueError(f"unknown normalisation {self.method!r}")
 
+    def _by_probe(self, scores: Array, t_scores: Array) -> Array:
+        return _standardise(scores.T, self.spread(t_scores.T)).T
 
-def spread(scores: Array, top: float = 1.0) -> Array:
-    """The mean and the deviation (n - 1) of the highest share `top` of each row, (rows, 2).
+
+def spread(scores: Array, top: float = 1, floor: float = FLOOR) -> Array:
+    """The mean and the deviation (n - 1) of the `top` highest scores of each row, (rows, 2).
 
     A row with fewer than two scores gives NaN, and one that does not vary a deviation of 1.
     """
@@ -52,16 +59,30 @@ def spread(scores: Array, top: float = 1.0) -> Array:
     step = max(1, CHUNK // max(1, scores.shape[1]))
     for start in range(0, len(scores), step):
         rows = scores[start : start + step].astype(np.float64)
-        kept = ~np.isnan(rows)
-        if top < 1:
-            rows = -np.sort(-rows, axis=1)
-            wanted = np.maximum(2, np.ceil(top * kept.sum(1, keepdims=True)))
-            kept = ~np.isnan(rows) & (np.arange(rows.shape[1]) < wanted)
-        count = np.where(kept.sum(1) > 1, kept.sum(1), np.nan)
-        mean = rows.sum(1, where=kept) / count
-        deviation = np.sqrt(np.sum((rows - mean[:, None]) ** 2, axis=1, where=kept) / (count - 1))
+        mean, deviation = _moments(rows)
+        if top != 1:
+            least = floor * deviation
+            mean, deviation = _moments(_highest(rows, top))
+            deviation = np.maximum(deviation, least)
         result[start : start + step] = np.column_stack([mean, np.where(deviation == 0, 1, deviation)])
     return result
+
+
+def _highest(rows: Array, top: float) -> Array:
+    """Each row's `top` highest scores, a share or a count and at least two, padded with NaN."""
+    available = (~np.isnan(rows)).sum(1, keepdims=True)
+    wanted = np.maximum(2, np.ceil(top * available) if top < 1 else top)
+    descending = -np.sort(-rows, axis=1)[:, : int(wanted.max())]
+    return np.where(np.arange(descending.shape[1]) < wanted, descending, np.nan)
+
+
+def _moments(rows: Array) -> tuple[Array, Array]:
+    kept = ~np.isnan(rows)
+    count = kept.sum(1)
+    count = np.where(count > 1, count, np.nan)
+    mean = rows.sum(1, where=kept) / count
+    squares = np.sum((rows - mean[:, None]) ** 2, axis=1, where=kept)
+    return mean, np.sqrt(squares / (count - 1))
 
 
 def _standardise(scores: Array, row_spread: Array) -> Array:

@@ -72,8 +72,10 @@ class Znorm(Artifact):
 
     def __init__(self, score: Score, config: Config) -> None:
         self.score, self.config, self.groups = score, config, score.system.protocol.groups
-        keys = ("norm", "cohort.top") if self.config.norm == "as" else ("norm",)
-        super().__init__(score.work, score.label, self.config.keys(*keys), [score])
+        adaptive = config.norm == "as"
+        self.version = 2 if adaptive else 1  # type: ignore[misc]
+        params = config.keys("norm", "cohort.top") if adaptive else config.keys("norm")
+        super().__init__(score.work, score.label, params, [score])
         self.parts = list(self.groups)
 
     def problems(self) -> Iterator[str]:
