@@ -1,11 +1,12 @@
 """What every kind of data offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from sessvar_cli.arrays import Array, Marks
-from sessvar_cli.config.schema import Config
+from sessvar_cli.config.schema import Config, Degrade
+from sessvar_cli.errors import UserError
 
 
 class Modality(ABC):
@@ -13,7 +14,11 @@ class Modality(ABC):
     plural: ClassVar[str]  # what messages call its files
     suffixes: ClassVar[tuple[str, ...]]
     recipe: ClassVar[Mapping[str, Any]]  # how a config from `init` starts
+    pretrained_recipe: ClassVar[str | None] = None  # the bundled config that `init --pretrained` extends
     front_ends: ClassVar[Mapping[str, str]]  # for what a system reads, "vectors" or "frames", a registered name
+    marked: ClassVar[bool] = False  # whether samples have marks, such as eyes
+    degrades: ClassVar[bool] = False  # whether it has `degraded`
+    stands_in: ClassVar[bool] = False  # whether a.npy may stand for the a.png that a list names
 
     def require(self) -> None:  # noqa: B027
         """Stop, saying what to install, unless its files can be decoded."""
@@ -30,9 +35,20 @@ class Modality(ABC):
         """Whether the sample is so empty that a copy of it reveals nothing."""
         return False
 
+    def degraded(self, decoded: Any, options: Degrade, seed: Sequence[int]) -> Any:
+        """The sample as if it were taken in worse conditions."""
+        raise UserError("Only speech can be degraded. Remove the 'degrade' keys.")
+
     def needs_marks(self, config: Config) -> bool:
         return False
 
-    def find_marks(self, decoded: Any) -> Marks:
-        """The marks of a sample that came without any. ValueError says why not."""
+    def find_marks(self, decoded: Any, name: str = "the sample") -> Marks:
+        """The marks of a sample that came without any. ValueError says why not; a warning uses the name."""
         return ()
+
+    def check_marks(self, marks: Marks) -> None:  # noqa: B027
+        """ValueError if these can be the marks of no sample."""
+
+    def same_place(self, one: Marks | None, other: Marks | None) -> bool:
+        """Whether two sets of marks in files of equal content mean one sample."""
+        return True

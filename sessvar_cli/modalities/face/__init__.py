@@ -1,5 +1,6 @@
 """Photos of faces."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -12,19 +13,23 @@ from sessvar_cli.frontend.crop import grey
 from sessvar_cli.modalities.face import detector, images
 from sessvar_cli.modalities.modality import Modality
 
+log = logging.getLogger(__name__)
+
 
 class Faces(Modality):
     name = "face"
     plural = "images"
-    suffixes = (".jpg", ".jpeg", ".png", ".pgm", ".ppm", ".pnm", ".bmp", ".tif", ".tiff", ".gif")
+    suffixes = images.SUFFIXES
     recipe: ClassVar[Mapping[str, Any]] = {"extends": "faces"}
+    pretrained_recipe = "faces-pretrained"
     front_ends: ClassVar[Mapping[str, str]] = {"vectors": "dct", "frames": "pixels"}
+    marked = True
 
     def decode(self, data: bytes) -> Image:
         return images.decode(data)
 
     def from_array(self, array: Array) -> Image:
-        raise NotImplementedError
+        return images.from_array(array)
 
     def is_blank(self, decoded: Image) -> bool:
         return not np.ptp(grey(decoded))
@@ -32,7 +37,21 @@ class Faces(Modality):
     def needs_marks(self, config: Config) -> bool:
         return not config.cropped
 
-    def find_marks(self, decoded: Image) -> Marks:
-        if not (eyes := detector.find_eyes(decoded)):
+    def find_marks(self, decoded: Image, name: str = "the image") -> Marks:
+        if not (found := detector.detect(decoded)):
             raise ValueError("no face was found in it")
-        return eyes
+        if found.faces > 1:
+            log.warning("There are %d faces in %s. The large, central one is taken.", found.faces, name)
+        return found.eyes
+
+    def check_marks(self, marks: Marks) -> None:
+        images.check_eyes(marks)
+
+    def same_place(self, one: Marks | None, other: Marks | None) -> bool:
+        """Two faces in one photo are further apart than the eyes of either."""
+        if not one or not other:
+            return True
+        eyes = np.reshape([one, other], (2, 2, 2))  # face, eye, axis
+        middles = eyes.mean(1)
+        eye_distances = np.linalg.norm(eyes[:, 1] - eyes[:, 0], axis=1)
+        return bool(np.linalg.norm(middles[1] - middles[0]) < eye_distances.max())

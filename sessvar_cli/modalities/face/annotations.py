@@ -1,7 +1,7 @@
 """Eye positions: a folder with one file for each image, or one table. Layouts are told apart by content."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sessvar_cli.errors import Problems, UserError
@@ -10,11 +10,19 @@ from sessvar_cli.frontend.crop import Eyes
 from sessvar_cli.protocols.lists import EYES, eyes_of
 from sessvar_cli.protocols.locating import Locator, fold, without_suffix
 
-SUFFIXES = (".pos", ".json", ".pts", ".txt")
-Point = Sequence[float]
+SUFFIXES = (".pos", ".json", ".pts", ".txt", ".eye")
+COLUMNS = ("path", *EYES)
+# CelebA names the eyes as the viewer sees them.
+CELEBA = dict(zip(("image_id", "lefteye_x", "lefteye_y", "righteye_x", "righteye_y"), COLUMNS, strict=True))
+UNKNOWN = "it is in no known layout"
+
+Point = tuple[float, float]
+Row = tuple[str, dict[str, str]]  # its place, and its cells by column
 
 
 class Annotations:
+    """An entry serves one image: a second image that only the same entry fits is an error."""
+
     def __init__(self, source: Path) -> None:
         if not source.exists():
             raise UserError(
@@ -23,65 +31,85 @@ class Annotations:
             )
         self._files = Locator(source, SUFFIXES) if source.is_dir() else None
         self._table = {} if self._files else _read_table(source)
+        self._served: dict[str, str] = {}  # for each entry, the first image that took it
 
     def eyes(self, listed: str, by_name: bool = True) -> Eyes | None:
-        """Of the image at a relative path or, in a table, with its file name. ValueError for a bad eye file."""
-        stem = without_suffix(listed)
+        """Of the image at a relative path or, in a table, with its file name. ValueError says what is wrong."""
+        file_name = listed.rpartition("/")[2]
+        return self._first(listed, [listed] if self._files or not by_name else [listed, file_name])
+
+    def eyes_by_ending(self, path: Path) -> Eyes | None:
+        """Of an image outside any data folder, by the longest ending of its path that has an entry."""
+        parts = path.absolute().parts
+        return self._first(str(path.resolve()), ("/".join(parts[start:]) for start in range(1, len(parts))))
+
+    def _first(self, image: str, names: Iterable[str]) -> Eyes | None:
+        for name in names:
+            if entry := self._entry(name):
+                self._serve(without_suffix(name), image)
+                return _read_file(entry) if self._files else self._table[entry]
+        return None
+
+    def _entry(self, name: str) -> str | None:
+        """The eye file, or the table's key, for exactly this name."""
+        stem = without_suffix(name)
         if self._files is None:
-            names = (listed, stem, listed.rpartition("/")[2], stem.rpartition("/")[2])[: 4 if by_name else 2]
-            return next((self._table[fold(name)] for name in names if fold(name) in self._table), None)
+            return next((key for key in (fold(name), fold(stem)) if key in self._table), None)
         try:
-            path = self._files.find(stem) or next(filter(None, (self._files.find(listed + s) for s in SUFFIXES)), None)
+            found = map(self._files.find, [stem, *(name + suffix for suffix in SUFFIXES)])
+            return next(filter(None, found), None)
         except LookupError as error:
             raise ValueError(f"its eye file {error}") from error
-        if path is None:
-            return None
-        try:
-            return parse(Path(path).read_text(encoding="utf-8-sig"))
-        except (ValueError, KeyError, IndexError, TypeError, RecursionError) as error:
-            reason = error if type(error) is ValueError else "it is in no known layout"
-            raise ValueError(f"cannot read {path}: {reason}") from error
+
+    def _serve(self, entry: str, image: str) -> None:
+        first = self._served.setdefault(fold(entry), image)
+        if fold(without_suffix(first)) != fold(without_suffix(image)):
+            raise ValueError(f"the eyes listed as '{entry}' fit both it and {first}, so list them with their folders")
 
 
 def parse(text: str) -> Eyes:
-    """One image's annotation in the JSON, iBUG, named, Multi-PIE, Idiap or eye-centre layout."""
-    if text.lstrip().startswith("{"):
-        named = {label.lower(): point for label, point in json.loads(text).items()}
-        return _eyes(*([[delimited.number(str(value)) for value in named[eye][1::-1]]] for eye in ("reye", "leye")))
-    rows = [cells for _, cells in delimited.words(text.lower().splitlines())]
+    """One image's annotation in the JSON, BioID, iBUG, named, Multi-PIE, Idiap or eye-centre layout."""
+    text = text.strip().lower()
+    if text.startswith("{"):
+        named = json.loads(text)
+        return _eyes([_json_point(named["reye"])], [_json_point(named["leye"])])
+    rows = [cells for _, cells in delimited.words(text.splitlines())]
     if rows[0][0].startswith("version"):
-        points = [[value - 1 for value in _point(row)] for row in rows if len(row) == 2 and ":" not in row[0]]
-        if len(points) != 68:
-            raise ValueError(f"it has {len(points)} points, not 68")
-        return _eyes(points[36:42], points[42:48])
+        return _ibug(rows)
     labelled = {row[0]: row[1:] for row in rows if len(row) == 3}
     if "reye" in labelled:
         return _eyes([_point(labelled["reye"])], [_point(labelled["leye"])])
-    if len(rows[0]) == 1:
+    if len(rows[0]) == 1:  # Multi-PIE's count of points
         if rows[0][0] not in ("2", "8", "16"):
             raise ValueError("it marks a profile, which has no pair of eyes")
         return _eyes([_point(rows[1])], [_point(rows[2])])
-    if labelled:
-        right, left = ([_point(labelled[index]) for index in corners] for corners in (("1", "5"), ("6", "10")))
-        return _eyes(right, left)
-    if len(values := [cell for row in rows for cell in row]) != 4:
-        raise ValueError("it is in no known layout")
-    return _eyes([_point(values[:2])], [_point(values[2:])])
+    if labelled:  # Idiap's numbered corners
+        return _eyes([_point(labelled["1"]), _point(labelled["5"])], [_point(labelled["6"]), _point(labelled["10"])])
+    values = [cell for row in rows for cell in row]
+    if len(values) != 4:
+        raise ValueError(UNKNOWN)
+    right, left = _point(values[:2]), _point(values[2:])
+    if text.lstrip("#").split()[:4] == ["lx", "ly", "rx", "ry"]:  # BioID's header
+        right, left = left, right
+    return _eyes([right], [left])
+
+
+def _read_file(path: str) -> Eyes:
+    try:
+        return parse(Path(path).read_text(encoding="utf-8-sig"))
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        reason = error if type(error) is ValueError else UNKNOWN
+        raise ValueError(f"cannot read {path}: {reason}") from error
 
 
 def _read_table(path: Path) -> dict[str, Eyes | None]:
-    """A CSV with path and eye columns, or SCface's table: a name, then x and y of the right and left eye."""
+    """The eyes by folded name, both with and without the suffix."""
     problems: list[str] = []
-    with delimited.open_text(path) as file:
-        lines = file.readlines()
-        if found := delimited.table(lines, lambda header: {"path", *EYES} <= set(header)):
-            rows = list(delimited.records(*found, str(path), problems))
-        else:
-            rows = [(f"{path}:{n}", dict(zip(("path", *EYES), row, strict=False))) for n, row in delimited.words(lines)]
     exact: dict[str, Eyes | None] = {}
-    for origin, cells in rows:
+    for origin, cells in _rows(path, problems):
+        name = fold(cells.get("path", "").replace("\\", "/").removeprefix("./"))
         try:
-            name, eyes = fold(cells.get("path", "").replace("\\", "/")), eyes_of(cells)
+            eyes = eyes_of(cells)
             if exact.setdefault(name, eyes) != eyes:
                 raise ValueError(f"{name} has other eye positions above")
         except ValueError as error:
@@ -91,12 +119,48 @@ def _read_table(path: Path) -> dict[str, Eyes | None]:
     return {without_suffix(name): eyes for name, eyes in exact.items()} | exact
 
 
+def _rows(path: Path, problems: list[str]) -> list[Row]:
+    """Of a CSV with our columns or CelebA's, or of a table of words that start with a name and the eyes."""
+    with delimited.open_text(path) as file:
+        lines = file.readlines()
+        if found := delimited.table(lines, lambda header: set(COLUMNS) <= set(_in_our_words(header))):
+            header, cells = found
+            return list(delimited.records(_in_our_words(header), cells, str(path), problems))
+    rows = list(delimited.words(lines))
+    for index, (_, words) in enumerate(rows[:2]):  # CelebA's header follows a count, and has no word for the name
+        columns = tuple(_in_our_words(words))
+        if columns[:4] == COLUMNS[1:] or columns[:5] == COLUMNS:
+            del rows[: index + 1]
+            break
+    if not any(len(words) >= len(COLUMNS) for _, words in rows):
+        raise UserError(f"The table {path} is in no known layout. Give it the header {','.join(COLUMNS)}.")
+    return [(f"{path}:{number}", dict(zip(COLUMNS, words, strict=False))) for number, words in rows]
+
+
+def _in_our_words(header: Sequence[str]) -> list[str]:
+    return list(header) if "path" in header else [CELEBA.get(name, name) for name in header]
+
+
+def _ibug(rows: Sequence[Sequence[str]]) -> Eyes:
+    one_based = [_point(row) for row in rows if len(row) == 2 and ":" not in row[0]]
+    if len(one_based) != 68:
+        raise ValueError(f"it has {len(one_based)} points, not 68")
+    points = [(x - 1, y - 1) for x, y in one_based]
+    return _eyes(points[36:42], points[42:48])
+
+
+def _json_point(values: Sequence[object]) -> Point:
+    return delimited.number(str(values[1])), delimited.number(str(values[0]))
+
+
 def _point(cells: Sequence[str]) -> Point:
     x, y = (delimited.coordinate(cell.rstrip(",")) for cell in cells)
     return x, y
 
 
 def _eyes(right: Sequence[Point], left: Sequence[Point]) -> Eyes:
-    """The mean of each eye's points."""
-    x0, y0, x1, y1 = (sum(point[axis] for point in eye) / len(eye) for eye in (right, left) for axis in (0, 1))
-    return x0, y0, x1, y1
+    return (*_mean(right), *_mean(left))
+
+
+def _mean(points: Sequence[Point]) -> Point:
+    return sum(x for x, _ in points) / len(points), sum(y for _, y in points) / len(points)

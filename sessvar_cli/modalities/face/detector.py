@@ -4,7 +4,7 @@ import threading
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -19,6 +19,24 @@ PUPIL_RISE = 0.024  # of the eye distance, above the eye's corners: the median o
 MODEL = "face_recognition_models/models/shape_predictor_5_face_landmarks.dat"
 
 _lock = threading.Lock()  # dlib's detector keeps state while it scans
+
+
+class Detection(NamedTuple):
+    eyes: Eyes
+    faces: int  # how many were seen, the chosen one included
+
+
+def detect(image: Image.Image) -> Detection | None:
+    eyes = find_eyes(image)
+    return Detection(eyes, 1) if eyes else None
+
+
+def detect_in_file(path: Path) -> Detection | str:
+    """The detection, or why there is none."""
+    try:
+        return detect(images.decode(path.read_bytes())) or "no face was found"
+    except ValueError as error:
+        return str(error)
 
 
 def require_detector() -> None:

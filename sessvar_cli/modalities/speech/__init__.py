@@ -1,9 +1,13 @@
 """Recordings of speech."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from sessvar_cli.arrays import Array
+from sessvar_cli.config.schema import Degrade
+from sessvar_cli.frontend import filterbanks
 from sessvar_cli.modalities.modality import Modality
 from sessvar_cli.modalities.speech import audio
 
@@ -11,9 +15,11 @@ from sessvar_cli.modalities.speech import audio
 class Speech(Modality):
     name = "speech"
     plural = "recordings"
-    suffixes = (".wav", ".flac", ".ogg", ".oga", ".opus", ".sph")
+    suffixes = audio.SUFFIXES
     recipe: ClassVar[Mapping[str, Any]] = {"extends": "speech"}
+    pretrained_recipe = "speech-pretrained"
     front_ends: ClassVar[Mapping[str, str]] = {"vectors": "mfcc", "frames": "fbank"}
+    degrades = True
 
     def require(self) -> None:
         audio.require_decoder()
@@ -22,4 +28,7 @@ class Speech(Modality):
         return audio.decode(data)
 
     def from_array(self, array: Array) -> Array:
-        raise NotImplementedError
+        return audio.from_array(array)
+
+    def degraded(self, decoded: Array, options: Degrade, seed: Sequence[int]) -> Array:
+        return filterbanks.degrade(decoded, options.snr, options.reverb, np.random.default_rng(list(seed)))
