@@ -53,7 +53,7 @@ def test_formats_of_other_tools(tmp_path, text, packed):
         ("a a p 1", "both genuine and impostor"),
         ("ann Ann p 1\nann ben q 0", "the same person as"),
         ("a p 1", "--trials"),
-        ("2 0.5", "no known label"),
+        ("1 2\n1 1.5\n-1 0.5\n2 0.5", "scores:4: '2' is no known label"),
         ("", "not a score file"),
     ],
 )

@@ -1,13 +1,11 @@
-"""Scores in the text formats of Bob and Kaldi."""
+"""Score files from any tool, in which every trial is accounted for."""
 
-import io
+import logging
 import re
-import tarfile
-from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 from urllib.parse import quote
 
 import numpy as np
@@ -16,43 +14,167 @@ from sessvar_cli.arrays import Array
 from sessvar_cli.errors import UserError
 from sessvar_cli.evaluation.rates import CHUNK
 from sessvar_cli.evaluation.trials import Trials
-from sessvar_cli.formats import delimited
-from sessvar_cli.protocols import checks
+from sessvar_cli.formats import delimited, trial_lists, trial_text
+from sessvar_cli.formats.trial_lists import Side, TrialList
 from sessvar_cli.protocols.protocol import Group, Template
 
-LABELS = {"1": True, "+1": True, "-1": False, "0": False, "target": True, "nontarget": False}
-WORD_COLUMNS = {4: (0, 0, 1, 2, 3), 5: (0, 1, 2, 3, 4)}  # of claimed person, model, true person, probe, score
-CSV_COLUMNS = (
-    ("bio_ref_subject_id", "bio_ref_reference_id"),
-    ("bio_ref_template_id", "bio_ref_reference_id", "bio_ref_subject_id"),
-    ("probe_subject_id", "probe_reference_id"),
-    ("probe_template_id", "probe_key", "probe_subject_id", "probe_reference_id"),
-    ("score",),
-)
+log = logging.getLogger(__name__)
+
+CLEARLY_REVERSED = 0.5  # how much more of the impostors lie above the genuine median than below it
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreFile(TrialList):
+    score: Array  # (N,): higher means more alike; NaN where a sample could not be acquired
+
+    def take(self, rows: Array) -> Self:
+        return replace(super().take(rows), score=self.score[rows])
+
+    def trials(self) -> Trials:
+        """With people, for intervals and ranks, if the file names them or its labels show who they are."""
+        if self.genuine is None:
+            raise UserError(f"{self.path} has no labels. Give its trial list with --trials.")
+        claimed, true = self.models.people, self.probes.people
+        people = (claimed, true) if claimed and true else _linked_people(self.models, self.probes, self.genuine)
+        if people is None:
+            return Trials.labelled(self.score, self.genuine)
+        return Trials.named(self.score, self.models.index, self.probes.index, people)
+
+    def scores_of(self, models: Side, probes: Side) -> Array:
+        """The scores of the given trials, by id. All must be here."""
+        rows = self._rows_of(models, probes)
+        if unused := len(self) - len(rows):
+            log.warning(f"{self.path}: {unused:,} of its {len(self):,} scores are of other trials, and are left out.")
+        return self.score[rows]
+
+    def aligned_with(self, first: "ScoreFile") -> Array:
+        """The scores in the order of another file of the same trials. Without ids, their orders must agree."""
+        cure = "Give files of the same trials, with the ids of their models and probes."
+        if len(self) != len(first):
+            raise UserError(f"{self.path} has {len(self):,} trials, and {first.path} has {len(first):,}. {cure}")
+        if all(one.models.names and one.probes.ids for one in (self, first)):
+            rows = self._rows_of(first.models, first.probes)
+        else:
+            log.warning(f"Without ids, {self.path} and {first.path} are matched line by line.")
+            rows = np.arange(len(self), dtype=np.int32)
+        _require_same_labels(first, self, rows, cure)
+        return self.score[rows]
+
+    def _rows_of(self, models: Side, probes: Side) -> Array:
+        rows = self.find(models, probes)
+        if missing := np.count_nonzero(rows < 0):
+            raise UserError(
+                f"{self.path} has no score for {missing:,} of the {len(rows):,} trials, such as "
+                f"{trial_lists.describe(models, probes, int(rows.argmin()))}; its own first trial is "
+                f"{self.describe(0)}. Score every trial, with nan for a failure to acquire, under the same ids."
+            )
+        return rows
+
+
+def load(path: Path, distances: bool = False) -> ScoreFile:
+    """A score file in any known layout, with or without labels. Distances are negated."""
+    with trial_text.opened(path, scored=True) as text:
+        listed, score = trial_lists.of_text(text)
+    if distances or text.layout.name("score") == "distance":
+        log.info(f"{path}: the scores are distances, so they and their thresholds are negated.")
+        score = -score
+    return ScoreFile(path, listed.models, listed.probes, listed.genuine, score).without_repeats(score)
+
+
+def load_labelled(paths: Sequence[Path], keys: Sequence[Path] = (), distances: bool = False) -> list[ScoreFile]:
+    """The files of one system, such as dev and eval. Together they must score every trial that the `keys` list."""
+    files = [load(path, distances) for path in paths]
+    if keys:
+        files = _joined(files, keys)
+    for file in files:
+        if file.genuine is None:
+            raise UserError(f"{file.path} has no labels. Give its trial list with --trials.")
+        cure = "Leave out --distances." if distances else "If the scores are distances, add --distances."
+        check_direction(file.path, file.score, file.genuine, cure)
+    return files
+
+
+def check_direction(origin: Path, score: Array, genuine: Array, cure: str) -> None:
+    """Refuse scores whose EER would be far past 50%. Just past it may be chance, and gets a warning."""
+    own = score[genuine & ~np.isnan(score)]
+    if not len(own):
+        return
+    middle = np.median(own)
+    above, below = (np.count_nonzero(side & ~genuine) for side in (score > middle, score < middle))
+    message = f"In {origin}, impostors score higher than genuine trials. {cure} Else check the labels."
+    if above - below > CLEARLY_REVERSED * np.count_nonzero(~genuine & ~np.isnan(score)):
+        raise UserError(message)
+    if above > below:
+        log.warning(message)
+
+
+def _joined(files: Sequence[ScoreFile], keys: Sequence[Path]) -> list[ScoreFile]:
+    """With the keys' labels."""
+    labels = [np.full(len(file), -1, np.int8) for file in files]
+    for key in map(trial_lists.read, keys):
+        assert key.genuine is not None
+        scored = np.zeros(len(key), bool)
+        for file, label in zip(files, labels, strict=True):
+            rows = file.find(key.models, key.probes)
+            found = rows >= 0
+            rows, genuine = rows[found], key.genuine[found]
+            earlier = label[rows] if file.genuine is None else file.genuine[rows]
+            if (differ := earlier == ~genuine).any():
+                trial = file.describe(rows[differ.argmax()])
+                raise UserError(f"The trial {trial} has one label in {key.path}, and another elsewhere. Correct one.")
+            label[rows] = genuine
+            scored |= found
+        if not scored.all():
+            raise UserError(
+                f"{np.count_nonzero(~scored):,} of the {len(key):,} trials in {key.path} have no score, such as "
+                f"{key.describe(int(scored.argmin()))}; the first in {files[0].path} is {files[0].describe(0)}. "
+                "Score every trial, with nan for a failure to acquire, under the same ids."
+            )
+    for file, label in zip(files, labels, strict=True):
+        if file.genuine is None and (unlisted := np.count_nonzero(label < 0)):
+            raise UserError(
+                f"{unlisted:,} of the {len(file):,} scores in {file.path} are in no trial list, such as "
+                f"{file.describe(int(label.argmin()))}. Add their list with --trials, or remove them."
+            )
+    return [
+        replace(file, genuine=label > 0) if file.genuine is None else file
+        for file, label in zip(files, labels, strict=True)
+    ]
+
+
+def _require_same_labels(first: ScoreFile, second: ScoreFile, rows: Array, cure: str) -> None:
+    if first.genuine is None or second.genuine is None or not (differ := first.genuine != second.genuine[rows]).any():
+        return
+    trial = first.describe(int(differ.argmax()))
+    raise UserError(f"The trial {trial} has one label in {first.path}, and another in {second.path}. {cure}")
+
+
+def _linked_people(models: Side, probes: Side, genuine: Array) -> tuple[list[str], list[str]] | None:
+    """The people of the models and of the probes: ids that genuine trials link are one person, named by the first.
+
+    None if that leaves doubt: an id has no genuine trial, or an impostor trial lies within a person.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    if not (models.ids and probes.ids):
+        return None
+    ids, nodes = np.unique([*models.ids, *probes.ids], return_inverse=True)
+    of_model, of_probe = np.split(nodes.astype(np.int32), [len(models.ids)])
+    links = of_model[models.index[genuine]], of_probe[probes.index[genuine]]
+    graph = coo_array((np.ones(len(links[0]), bool), links), shape=(len(ids), len(ids)))
+    person = connected_components(graph, directed=False)[1]
+    same = person[of_model][models.index] == person[of_probe][probes.index]
+    if len(np.union1d(*links)) < len(ids) or (same != genuine).any():
+        return None
+    names = ids[np.unique(person, return_index=True)[1]][person]
+    return names[of_model].tolist(), names[of_probe].tolist()
 
 
 def read(path: Path, keys: Sequence[Path] = ()) -> Trials:
-    """Bob's CSV, or 2, 4 or 5 columns; Kaldi's 3 columns take their labels from the trial lists `keys`."""
-    with _open(path) as file:
-        start = list(islice(file, delimited.HEADER_WITHIN))
-        if delimited.table(start, _is_header) and (found := delimited.table(chain(start, file), _is_header)):
-            header, rows = found
-            columns = [next(header.index(name) for name in names if name in header) for names in CSV_COLUMNS]
-            return _of_people(path, rows, columns, len(header))
-        rows = delimited.words(chain(start, file))
-        first = next(rows, (0, []))
-        width, rows = len(first[1]), chain([first], rows)
-        if width in WORD_COLUMNS:
-            return _of_people(path, rows, WORD_COLUMNS[width], width)
-        if width == 2:
-            return _labelled(path, rows, width, _label_and_score)
-        if width == 3:
-            labels = _trial_labels(path, keys)
-            return _labelled(path, rows, width, lambda cells: (labels[cells[0], cells[1]], cells[2]))
-    raise UserError(
-        f"{path} is not a score file. Give 2, 3, 4 or 5 columns separated by spaces, or a CSV with the "
-        "columns probe_subject_id, bio_ref_subject_id and score."
-    )
+    file = load(path)
+    own = [key for key in keys if (file.find((one := trial_lists.read(key)).models, one.probes) >= 0).any()]
+    return load_labelled([path], own or keys)[0].trials()
 
 
 def write(form: str, folder: Path, name: str, group: Group, scores: Array) -> list[Path]:
@@ -106,86 +228,3 @@ def _trials(
 def _word(text: str) -> str:
     """Percent-encoded where it would otherwise split a line or start a comment."""
     return re.sub(r"[\s%#]", lambda match: quote(match[0]), text)
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[Iterable[str]]:
-    if not tarfile.is_tarfile(path):
-        with delimited.open_text(path) as text:
-            yield text
-        return
-    with tarfile.open(path) as archive, delimited.decoding(path):
-        members = [member for member in archive if member.isfile()]
-        if len(members) != 1 or not (file := archive.extractfile(members[0])):
-            raise UserError(f"{path} holds {len(members)} files, not one. Unpack the score file that you mean.")
-        yield io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
-
-
-def _is_header(header: Sequence[str]) -> bool:
-    return all(any(name in header for name in names) for names in CSV_COLUMNS)
-
-
-def _score(text: str) -> float:
-    try:
-        if abs(score := float(text)) != np.inf:
-            return score
-    except ValueError:
-        pass
-    return delimited.number(text) if text and text != "None" else np.nan
-
-
-def _of_people(path: Path, rows: delimited.Rows, columns: Sequence[int], width: int) -> Trials:
-    claimed, model, true, probe, score = columns
-    models, probes = dict[tuple[str, str], int](), dict[tuple[str, str], int]()
-    scores, of_model, of_probe = array("d"), array("i"), array("i")
-    for number, cells in rows:
-        try:
-            if len(cells) != width and (len(cells) <= max(columns) or any(cells[width:])):
-                raise ValueError(f"expected {width} columns, not {len(cells)}")
-            if not (cells[claimed] and cells[true]):
-                raise ValueError("a subject id is empty")
-            scores.append(_score(cells[score]))
-        except ValueError as error:
-            raise UserError(f"{path}:{number}: {error}. Correct the line.") from error
-        of_model.append(models.setdefault((cells[claimed], cells[model]), len(models)))
-        of_probe.append(probes.setdefault((cells[true], cells[probe]), len(probes)))
-    if not scores:
-        raise UserError(f"{path} holds no scores. Check that it is the right file.")
-    people = [person for person, _ in models], [person for person, _ in probes]
-    for _, question in checks.near_twins([*people[0], *people[1]]):
-        raise UserError(f"{path}: {question}")
-    return Trials.named(np.asarray(scores), np.asarray(of_model), np.asarray(of_probe), people)
-
-
-def _labelled(path: Path, rows: delimited.Rows, width: int, parse: Callable[[list[str]], tuple[bool, str]]) -> Trials:
-    scores, labels = array("d"), bytearray()
-    for number, cells in rows:
-        try:
-            if len(cells) != width:
-                raise ValueError(f"expected {width} columns, not {len(cells)}")
-            label, score = parse(cells)
-            scores.append(_score(score))
-        except (KeyError, ValueError) as error:
-            reason = "this trial has no known label" if isinstance(error, KeyError) else error
-            raise UserError(f"{path}:{number}: {reason}. Correct the line.") from error
-        labels.append(label)
-    return Trials.labelled(np.asarray(scores), np.frombuffer(labels, bool))
-
-
-def _label_and_score(cells: list[str]) -> tuple[bool, str]:
-    """bob.measure puts 1 or -1 first; Kaldi's compute-eer puts target or nontarget last."""
-    label, score = reversed(cells) if cells[1].lower().endswith("target") else cells
-    return LABELS[label.lower()], score
-
-
-def _trial_labels(scores: Path, keys: Sequence[Path]) -> dict[tuple[str, str], bool]:
-    if not keys:
-        raise UserError(f"{scores} has three columns, so no labels. Give its Kaldi trial list with --trials.")
-    labels = {}
-    for key in keys:
-        with delimited.open_text(key) as file:
-            for number, cells in delimited.words(file):
-                if len(cells) != 3 or cells[2].lower() not in LABELS:
-                    raise UserError(f"{key}:{number}: expected 'model probe target' or 'model probe nontarget'.")
-                labels[cells[0], cells[1]] = LABELS[cells[2].lower()]
-    return labels

@@ -1,0 +1,236 @@
+"""The text of a score file or a trial list, as arrays. Each id is kept once, however many trials it is in."""
+
+import csv
+import gzip
+import logging
+import shutil
+import tarfile
+import zlib
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+import numpy as np
+
+from sessvar_cli.arrays import Array
+from sessvar_cli.errors import UserError
+from sessvar_cli.formats import bulk, delimited, layouts
+from sessvar_cli.formats.bulk import Coded
+from sessvar_cli.formats.layouts import Layout
+
+log = logging.getLogger(__name__)
+
+LARGE = 1 << 20  # bytes: a smaller file is read before DuckDB has started
+SAMPLE_PLACES, SAMPLE_BYTES = 64, 2048
+SPACES = " "  # as a delimiter: any run of white space
+NEEDED = ("model", "claimed", "probe", "true", "label")  # the roles whose cells may not be empty
+
+
+@dataclass(frozen=True)
+class TrialText:
+    origin: Path  # as the user named it
+    file: Path  # the plain text
+    layout: Layout
+    delimiter: str
+    skip: int  # lines above the first trial
+
+    def read(self, groups: Sequence[Sequence[int]]) -> tuple[list[Coded], Array]:
+        """Each group of columns, and the scores, which are empty without a score column.
+
+        A large file is read in bulk if that is sure to give the same. If not, its lines are read one by one.
+        """
+        if self.file.stat().st_size >= LARGE:
+            dialect = bulk.Dialect(self.delimiter, self.skip, self.layout.width)
+            found = bulk.read(self.file, dialect, groups, self.layout.roles.get("score"))
+            if found and all(map(self._is_tidy, groups, found[0])):
+                return found
+        return self._by_line(groups)
+
+    def _is_tidy(self, group: Sequence[int], coded: Coded) -> bool:
+        for cells in coded.values:
+            if self.delimiter == SPACES:
+                unchanged = " ".join(cells).split() == list(cells)
+            else:
+                unchanged = not any(cell != cell.strip() or cell.startswith(("'", '"')) for cell in cells)
+            row = dict(zip(group, cells, strict=True))
+            if not unchanged or row.get(0, "").startswith("#") or self._fault(row):
+                return False
+        return True
+
+    def _fault(self, row: dict[int, str]) -> str | None:
+        """What is wrong with some of a row's cells."""
+        cells = {role: row[at] for role, at in self.layout.roles.items() if at in row}
+        if any(cells.get(role) == "" for role in NEEDED):
+            return "an id or a label is empty"
+        if "label" in cells and layouts.label(cells["label"]) is None:
+            return f"'{cells['label']}' is no known label, such as 1, 0, target or nontarget"
+        return None
+
+    def _by_line(self, groups: Sequence[Sequence[int]]) -> tuple[list[Coded], Array]:
+        values: list[dict[tuple[str, ...], int]] = [{} for _ in groups]
+        indices = [array("i") for _ in groups]
+        scores = array("d")
+        width, last = self.layout.width, max(*self.layout.roles.values(), *(at for group in groups for at in group))
+        for number, cells in self._rows():
+            try:
+                if len(cells) <= last or any(cells[width:]):
+                    raise ValueError(f"expected {width} columns, not {len(cells)}")
+                if "score" in self.layout.roles:
+                    scores.append(layouts.score(cells[self.layout.roles["score"]]))
+                for group, seen, index in zip(groups, values, indices, strict=True):
+                    value = tuple([cells[at] for at in group])
+                    if value not in seen and (fault := self._fault(dict(zip(group, value, strict=True)))):
+                        raise ValueError(fault)
+                    index.append(seen.setdefault(value, len(seen)))
+            except ValueError as error:
+                raise UserError(f"{self.origin}:{number}: {error}. Correct the line.") from error
+        coded = [Coded(list(seen), np.asarray(index)) for seen, index in zip(values, indices, strict=True)]
+        return coded, np.asarray(scores)
+
+    def _rows(self) -> delimited.Rows:
+        """Files that were joined end to end repeat their header."""
+        with _lines(self.file, self.origin) as file:
+            above = list(islice(file, self.skip))
+            headers = [cells for _, cells in _split(above[-1:], self.delimiter)]
+            for number, cells in _split(file, self.delimiter):
+                comment = cells[0].startswith("#") and not (self.layout.header and any(cells[1:]))
+                if cells not in headers and not comment:
+                    yield self.skip + number, cells
+
+
+@contextmanager
+def opened(path: Path, scored: bool) -> Iterator[TrialText]:
+    """A score file or, if not `scored`, a trial list. It may be a pipe, gzipped, or a tarball's only file."""
+    with TemporaryDirectory(prefix="sessvar-") as folder:
+        file = _unpacked(path, Path(folder))
+        with _lines(file, path) as text:
+            head = list(islice(text, delimited.HEADER_WITHIN))
+        yield _with_header(path, file, head, scored) or _without_header(path, file, head, scored)
+
+
+def _with_header(path: Path, file: Path, head: Sequence[str], scored: bool) -> TrialText | None:
+    for number, line in enumerate(head, 1):
+        for delimiter in (*delimited.DELIMITERS, SPACES):
+            cells = _cells(line.lstrip("# "), delimiter)
+            header = ["_".join(cell.lower().replace("-", " ").split()) for cell in cells]
+            if not (layout := layouts.of_header(header, scored)):
+                continue
+            _, below = next(delimited.words(head[number:]), (0, cells))
+            if any(map(layouts.FRACTION.fullmatch, cells)) or (delimiter == SPACES and len(below) != len(cells)):
+                continue  # a trial or a title, whose words happen to be names of columns
+            for name in {name for name in header if name and header.count(name) > 1}:
+                raise UserError(f"{path} has two columns named '{name}'. Remove one.")
+            if unused := layout.unused():
+                log.info(
+                    f"{path}: columns not used: {', '.join(unused)}. Start a name with probe_ or bio_ref_ to keep it."
+                )
+            return TrialText(path, file, layout, delimiter, number)
+    return None
+
+
+def _without_header(path: Path, file: Path, head: Sequence[str], scored: bool) -> TrialText:
+    sample = _sample(file)
+    readings = []
+    for delimiter in ("\t", ";", "|", ",", SPACES):
+        rows = [cells for line in sample if not line.startswith("#") and (cells := _cells(line, delimiter))]
+        if fitting := layouts.of_content(rows, scored):
+            readings.append((sum(len(row) == fitting[0].width for row in rows), delimiter, fitting))
+    if not readings:
+        known = "".join(f"\n  {names}" for names in (layouts.SCORES if scored else layouts.KEYS))
+        raise UserError(
+            f"{path} is not a {'score file' if scored else 'trial list'} in a known layout. Add a first line that "
+            f"names its columns, as in '{_as_header((layouts.SCORES[4] if scored else layouts.KEYS[0]).split())}', "
+            f"or use one of these orders:{known}"
+        )
+    _, delimiter, (layout, *others) = max(readings, key=lambda reading: reading[0])
+    if others:
+        choices = " or ".join(f"'{_as_header(one.roles)}'" for one in (layout, *others))
+        raise UserError(f"The columns of {path} are ambiguous. Add a first line that names them: {choices}.")
+    return TrialText(path, file, layout, delimiter, _titles(path, head, delimiter, layout))
+
+
+def _as_header(roles: Iterable[str]) -> str:
+    return " ".join(f"{role}_id" if role in ("claimed", "true") else role for role in roles)
+
+
+def _titles(path: Path, head: Sequence[str], delimiter: str, layout: Layout) -> int:
+    """How many lines stand above the first trial. They might be broken trials, so they are named."""
+    titles = []
+    for number, line in enumerate(head):
+        if line.startswith("#") or not (cells := _cells(line, delimiter)):
+            continue
+        if layout.could_be_trial(cells):
+            for title in titles:
+                log.warning(f"{path}: read as '{' '.join(layout.roles)}', without the title or header {title!r}.")
+            return number
+        titles.append(line.strip())
+    return 0
+
+
+def _sample(file: Path) -> list[str]:
+    """Whole lines from all over the file, since one that is sorted by label or by person starts with only one."""
+    size = file.stat().st_size
+    with file.open("rb") as data:
+        if size <= 2 * SAMPLE_PLACES * SAMPLE_BYTES:
+            lines = data.read().splitlines()
+        else:
+            lines = []
+            for place in np.linspace(0, size - SAMPLE_BYTES, SAMPLE_PLACES, dtype=int):
+                data.seek(place)
+                lines += data.read(SAMPLE_BYTES).splitlines()[1:-1]
+    return [line.decode("utf-8-sig", "replace") for line in lines]
+
+
+def _split(lines: Iterable[str], delimiter: str) -> delimited.Rows:
+    if delimiter == SPACES:
+        return delimited.words(lines)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    return (row for cells in reader if any((row := (reader.line_num, delimited._cleaned(cells)))[1]))
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    """Of one line, which may not have this delimiter at all."""
+    try:
+        return next((cells for _, cells in _split([line], delimiter)), [])
+    except csv.Error:
+        return []
+
+
+@contextmanager
+def _lines(file: Path, origin: Path) -> Iterator[IO[str]]:
+    with delimited.decoding(origin), file.open(encoding="utf-8-sig", newline="") as text:
+        yield text
+
+
+def _unpacked(path: Path, folder: Path) -> Path:
+    """The text under a plain name, which DuckDB cannot take for a pattern or an address."""
+    given, plain = folder / "given", folder / "plain"
+    if path.is_file():
+        given.symlink_to(path.resolve())
+    else:
+        with path.open("rb") as pipe:
+            _copy(pipe, given)
+    try:
+        if tarfile.is_tarfile(given):
+            with tarfile.open(given) as archive:
+                members = [member for member in archive if member.isfile()]
+                if len(members) != 1 or not (member := archive.extractfile(members[0])):
+                    raise UserError(f"{path} holds {len(members)} files, not one. Unpack the one that you mean.")
+                return _copy(member, plain)
+        if path.suffix.lower() == ".gz":
+            with gzip.open(given) as compressed:
+                return _copy(compressed, plain)
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise UserError(f"{path} is a damaged archive: {error}. Copy it again.") from error
+    return given
+
+
+def _copy(source: IO[bytes] | gzip.GzipFile, path: Path) -> Path:
+    with path.open("wb") as file:
+        shutil.copyfileobj(source, file)
+    return path
