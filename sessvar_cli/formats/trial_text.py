@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 LARGE = 1 << 20  # bytes: a smaller file is read before DuckDB has started
 SAMPLE_PLACES, SAMPLE_BYTES = 64, 2048
 SPACES = " "  # as a delimiter: any run of white space
+DELIMITERS = ("\t", ";", "|", ",", SPACES)  # in a tie, the first
 NEEDED = ("model", "claimed", "probe", "true", "label")  # the roles whose cells may not be empty
 
 
@@ -96,8 +97,8 @@ class TrialText:
         """Files that were joined end to end repeat their header."""
         with _lines(self.file, self.origin) as file:
             above = list(islice(file, self.skip))
-            headers = [cells for _, cells in _split(above[-1:], self.delimiter)]
-            for number, cells in _split(file, self.delimiter):
+            headers = [cells for _, cells in split(above[-1:], self.delimiter)]
+            for number, cells in split(file, self.delimiter):
                 comment = cells[0].startswith("#") and not (self.layout.header and any(cells[1:]))
                 if cells not in headers and not comment:
                     yield self.skip + number, cells
@@ -115,8 +116,8 @@ def opened(path: Path, scored: bool) -> Iterator[TrialText]:
 
 def _with_header(path: Path, file: Path, head: Sequence[str], scored: bool) -> TrialText | None:
     for number, line in enumerate(head, 1):
-        for delimiter in (*delimited.DELIMITERS, SPACES):
-            cells = _cells(line.lstrip("# "), delimiter)
+        for delimiter in DELIMITERS:
+            cells = cells_of(line.lstrip("# "), delimiter)
             header = ["_".join(cell.lower().replace("-", " ").split()) for cell in cells]
             if not (layout := layouts.of_header(header, scored)):
                 continue
@@ -136,8 +137,8 @@ def _with_header(path: Path, file: Path, head: Sequence[str], scored: bool) -> T
 def _without_header(path: Path, file: Path, head: Sequence[str], scored: bool) -> TrialText:
     sample = _sample(file)
     readings = []
-    for delimiter in ("\t", ";", "|", ",", SPACES):
-        rows = [cells for line in sample if not line.startswith("#") and (cells := _cells(line, delimiter))]
+    for delimiter in DELIMITERS:
+        rows = [cells for line in sample if not line.startswith("#") and (cells := cells_of(line, delimiter))]
         if fitting := layouts.of_content(rows, scored):
             readings.append((sum(len(row) == fitting[0].width for row in rows), delimiter, fitting))
     if not readings:
@@ -162,7 +163,7 @@ def _titles(path: Path, head: Sequence[str], delimiter: str, layout: Layout) -> 
     """How many lines stand above the first trial. They might be broken trials, so they are named."""
     titles = []
     for number, line in enumerate(head):
-        if line.startswith("#") or not (cells := _cells(line, delimiter)):
+        if line.startswith("#") or not (cells := cells_of(line, delimiter)):
             continue
         if layout.could_be_trial(cells):
             for title in titles:
@@ -186,17 +187,17 @@ def _sample(file: Path) -> list[str]:
     return [line.decode("utf-8-sig", "replace") for line in lines]
 
 
-def _split(lines: Iterable[str], delimiter: str) -> delimited.Rows:
+def split(lines: Iterable[str], delimiter: str) -> delimited.Rows:
     if delimiter == SPACES:
         return delimited.words(lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     return (row for cells in reader if any((row := (reader.line_num, delimited._cleaned(cells)))[1]))
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
+def cells_of(line: str, delimiter: str) -> list[str]:
     """Of one line, which may not have this delimiter at all."""
     try:
-        return next((cells for _, cells in _split([line], delimiter)), [])
+        return next((cells for _, cells in split([line], delimiter)), [])
     except csv.Error:
         return []
 
