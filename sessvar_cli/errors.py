@@ -4,16 +4,21 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
 
+MAX_LINES = 20  # a longer list is abridged
+MAX_KINDS = 20
+EXAMPLES = 3  # of each kind
+
 
 class UserError(Exception):
     """One message that names the cause and the cure."""
 
 
 class Problems(UserError):
-    """Several independent faults in the input, reported together."""
+    """Several independent faults in the input, reported together. `problems` has all; the message may abridge."""
 
     def __init__(self, problems: Iterable[str], cure: str = "") -> None:
-        self.problems, self.cure = list(dict.fromkeys(problems)), cure
+        self.problems = list(dict.fromkeys(problems))
+        self.cure = cure
         super().__init__(self.problems, cure)
 
     @classmethod
@@ -24,8 +29,43 @@ class Problems(UserError):
     def __str__(self) -> str:
         lines = self.problems
         if len(lines) > 1:
-            lines = [f"{len(lines)} problems:", *(f"  {line}" for line in lines)]
+            lines = [f"{len(lines):,} problems:", *(f"  {line}" for line in abridged(lines))]
         return "\n".join([*lines, self.cure]).strip()
+
+
+def abridged(lines: Sequence[str]) -> list[str]:
+    """A short list whole; of a long one, a few messages of each kind and the number of the rest."""
+    if len(lines) <= MAX_LINES:
+        return list(lines)
+    kinds: dict[frozenset[str], list[str]] = {}
+    unsorted = 0
+    for line in lines:
+        words = _plain_words(line)
+        kind = next((known for known in kinds if _alike(known, words)), words)
+        if kind in kinds or len(kinds) < MAX_KINDS:
+            kinds.setdefault(kind, []).append(line)
+        else:
+            unsorted += 1
+    shown = []
+    for alike in kinds.values():
+        shown += alike[:EXAMPLES]
+        if len(alike) > EXAMPLES:
+            shown.append(f"... and {len(alike) - EXAMPLES:,} more like these.")
+    if unsorted:
+        shown.append(f"... and {unsorted:,} of other kinds.")
+    return shown
+
+
+def _plain_words(line: str) -> frozenset[str]:
+    """Without the paths, numbers and quoted values, in which messages of one kind differ."""
+    words = (word.rstrip(".,:;") for word in line.split())
+    return frozenset(word for word in words if word.isalpha())
+
+
+def _alike(these: frozenset[str], those: frozenset[str]) -> bool:
+    """Equal, or long and different in only a word, such as a person's name."""
+    different = len(these ^ those)
+    return different <= 2 and 2 * different <= len(these & those)
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -64,19 +64,38 @@ class Request:
     @property
     def arguments(self) -> list[str]:
         """The words that repeat this request."""
-        options = [
-            *((f"--{name}", str(path)) for name, path in self.paths.items()),
-            *(("--set", a) for a in self.assignments),
-        ]
-        options += [("--system", name) for name in self.systems]
-        return [self.source or "", *(word for option in options for word in option)]
+        words = [self.source or ""]
+        for name, path in self.paths.items():
+            words += [f"--{name}", str(path)]
+        for assignment in self.assignments:
+            words += ["--set", assignment]
+        for system in self.systems:
+            words += ["--system", system]
+        return words
 
     def overrides(self) -> dict[str, Any]:
+        """The dotted keys that the options set. No key may get two values."""
         from sessvar_cli.config.loading import assignments
 
-        systems = {"systems": ",".join(self.systems)} if self.systems else {}
-        device = {"net.device": self.device} if self.device else {}
-        return assignments(self.assignments) | self.paths | systems | device | dict(self.extra)
+        given = [(f"--set {text}", assignments([text])) for text in self.assignments]
+        given += [(f"--{name} {path}", {name: path}) for name, path in self.paths.items()]
+        if self.systems:
+            given.append(("--system", {"systems": ",".join(self.systems)}))
+        if self.device:
+            given.append((f"--device {self.device}", {"net.device": self.device}))
+        given += [("this command's own options", {key: value}) for key, value in self.extra.items()]
+
+        overrides: dict[str, Any] = {}
+        origins: dict[str, str] = {}
+        for origin, tree in given:
+            for key, value in _leaves(tree):
+                for other, earlier in overrides.items():
+                    overlap = f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.")
+                    if overlap and str(earlier) != str(value):
+                        raise UserError(f"{key} gets two values, from {origins[other]} and from {origin}. Keep one.")
+                overrides[key] = value
+                origins[key] = origin
+        return overrides
 
     def config(self) -> "Config":
         from sessvar_cli.config.loading import load
@@ -100,6 +119,14 @@ class Request:
             yield Runner(executor, self.arguments)
 
 
+def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
 def request_options(command: Command) -> Command:
     """The options that override a config."""
     options = [
@@ -109,7 +136,14 @@ def request_options(command: Command) -> Command:
         click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Override a config key."),
         click.option("--system", "systems", multiple=True, metavar="NAME", help="Use only these systems."),
     ]
-    return functools.reduce(lambda function, option: option(function), reversed(options), command)
+    return _with_options(command, options)
+
+
+def _with_options(command: Command, options: Sequence[Callable[[Command], Command]]) -> Command:
+    """They are listed in this order."""
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def with_request(computes: bool = True, required: bool = True) -> Callable[[Command], Command]:
@@ -123,7 +157,8 @@ def with_request(computes: bool = True, required: bool = True) -> Callable[[Comm
             own = {name: options.pop(name) for name in Request.__dataclass_fields__ if name in options}
             command(Request(**own), **options)
 
-        return source(request_options(jobs_option(dask_option(device_option(wrapper))) if computes else wrapper))
+        options = [source, request_options, *([jobs_option, dask_option, device_option] if computes else [])]
+        return _with_options(wrapper, options)
 
     return decorate
 
@@ -139,9 +174,10 @@ def _configs(_: click.Context, __: click.Parameter, start: str) -> list[str]:
     from sessvar_cli.config.loading import bundled
 
     folder = Path(start) if start.endswith("/") else Path(start).parent
-    nearby = [
-        f"{path}/" if path.is_dir() else str(path)
-        for path in folder.glob("*")
-        if path.is_dir() or path.suffix in (".yaml", ".yml")
-    ]
+    nearby = []
+    for path in folder.glob("*"):
+        if path.is_dir():
+            nearby.append(f"{path}/")
+        elif path.suffix in (".yaml", ".yml"):
+            nearby.append(str(path))
     return [name for name in (*bundled(), *nearby) if name.startswith(start)]

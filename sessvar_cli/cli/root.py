@@ -1,10 +1,14 @@
 """The `sessvar` group: its sections of commands, its logging, and how failures end."""
 
 import errno
+import io
 import logging
 import os
 import signal
-from collections.abc import Iterable
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -12,6 +16,7 @@ import click
 from sessvar_cli import __version__
 from sessvar_cli.errors import UserError
 
+THREAD_POOLS = ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")  # each worker takes one core; a pool would idle
 CURES = {
     errno.ENOSPC: "Free some space ('sessvar gc' can), or use another --work folder. Finished work is kept.",
     errno.EDQUOT: "Free some quota ('sessvar gc' can), or use another --work folder. Finished work is kept.",
@@ -25,10 +30,12 @@ class Stopped(BaseException):
 
 
 class Root(click.Group):
-    sections: dict[str, list[click.Command]]
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.sections: dict[str, list[click.Command]] = {}
 
     def add_section(self, title: str, commands: Iterable[click.Command]) -> None:
-        self.sections = getattr(self, "sections", {}) | {title: list(commands)}
+        self.sections[title] = list(commands)
         for command in self.sections[title]:
             self.add_command(command)
 
@@ -37,26 +44,58 @@ class Root(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(f"{one.name:<13}", one.get_short_help_str(72)) for one in commands])
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, words = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(click.Context(command, ctx, name, resilient_parsing=True), words)
+        return name, command, words
+
     def invoke(self, ctx: click.Context) -> Any:
-        handler = logging.StreamHandler()
-        logger = logging.getLogger("sessvar_cli")
-        logger.handlers, logger.level, logger.propagate = [handler], logging.INFO, False
-        signal.signal(signal.SIGTERM, _stop)
         try:
-            return super().invoke(ctx)
+            with _as_a_program():
+                return super().invoke(ctx)
         except UserError as error:
             raise click.ClickException(str(error)) from error
         except OSError as error:
-            if error.errno in (None, errno.EPIPE):
+            if error.errno is None or error.errno == errno.EPIPE:
                 raise
-            reason, path = os.strerror(error.errno or 0), error.filename2 or error.filename
-            cause = f"{reason}: {path}" if path else reason
-            raise click.ClickException(f"{cause}. {CURES.get(error.errno or 0, 'Check the path.')}") from error
+            path = error.filename2 or error.filename
+            cause = os.strerror(error.errno) + (f": {path}" if path else "")
+            raise click.ClickException(f"{cause}. {CURES.get(error.errno, 'Check the path.')}") from error
         except MemoryError as error:
             raise click.ClickException("Out of memory. Lower --jobs, or ask for more memory.") from error
         except (KeyboardInterrupt, Stopped) as stop:
             click.echo("Stopped. Finished work is kept; run the same command to continue.", err=True)
             ctx.exit(128 + (signal.SIGTERM if isinstance(stop, Stopped) else signal.SIGINT))
+
+
+def _refuse_repeats(ctx: click.Context, words: list[str]) -> None:
+    """Click would keep an option's last value, and drop the others without a word."""
+    _, _, given = ctx.command.make_parser(ctx).parse_args(list(words))
+    for option, times in Counter(given).items():
+        if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+            raise click.UsageError(f"{option.opts[-1]} is given {times} times, but takes one value. Keep one.", ctx)
+
+
+@contextmanager
+def _as_a_program() -> Iterator[None]:
+    """The process-wide settings, which only the command line may make."""
+    for name in THREAD_POOLS:
+        os.environ.setdefault(name, "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")  # a file name that is not UTF-8 prints as its own bytes
+    logger = logging.getLogger("sessvar_cli")
+    handler = logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    earlier_action = signal.signal(signal.SIGTERM, _stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier_action)
+        logger.removeHandler(handler)
 
 
 def _stop(*_: object) -> None:

@@ -102,7 +102,7 @@ def submit(folder: Path) -> list[Job]:
 
 def submitted(work: Path) -> list[Job]:
     """Every job that reached Slurm from this work folder, oldest first."""
-    paths = sorted(work.glob(f"{FOLDER}/*/{SUBMITTED}"), key=lambda path: path.stat().st_mtime_ns)
+    paths = sorted(work.glob(f"{FOLDER}/????????-??????-*/{SUBMITTED}"), key=lambda path: path.stat().st_mtime_ns)
     return [job for path in paths for job in _submitted(path.parent)]
 
 
@@ -165,7 +165,7 @@ def _unfinished(artifacts: Sequence[Artifact], tasks: int) -> Iterator[int]:
         if any(
             not (all(i.current for i in one.inputs) and one.published(part))
             for one in artifacts
-            for part in Shard(task, tasks).of(one)
+            for part in Shard(task, tasks).needs(one)
         )
     ]
     return iter(busy or [0])

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sessvar_cli.config.syntax import show
-from sessvar_cli.workspace import files
-from sessvar_cli.workspace.artifact import CHECKPOINT, Artifact
+from sessvar_cli.workspace.artifact import Artifact
+from sessvar_cli.workspace.building import Trained
 from sessvar_cli.workspace.manifest import manifests
 
 LISTED = 12  # missing shards that are named
@@ -26,8 +26,8 @@ def describe(artifact: Artifact) -> str:
             return "partial: only its manifest is missing"
         if len(missing) < len(artifact.parts) or artifact.current:
             return f"partial: {len(missing)} of {len(artifact.parts)} shards missing ({_numbers(missing)})"
-        if iterations := _checkpointed(artifact):
-            return f"partial: {iterations} iterations done"
+        if isinstance(artifact, Trained) and (state := artifact.checkpoint()):
+            return f"partial: {len(state['history'])} iterations done"
     return f"to do: {_reason(artifact)}"
 
 
@@ -45,14 +45,6 @@ def _reason(artifact: Artifact) -> str:
     ]
     nearest = min(filter(None, reasons), key=len, default=["not run yet"])
     return ", ".join(nearest)
-
-
-def _checkpointed(artifact: Artifact) -> int:
-    try:
-        header, arrays = files.read(artifact.folder / CHECKPOINT, ["history"])
-    except files.Damaged:
-        return 0
-    return len(arrays["history"]) if header["lineage"] == artifact.lineage(0) else 0
 
 
 def _numbers(numbers: Sequence[int]) -> str:

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from sessvar_cli import __version__
 from sessvar_cli.arrays import Arrays
@@ -20,9 +21,9 @@ DROPPED = "dropped"  # marks arrays that were removed on purpose
 class Artifact:
     """Subclasses declare a stage: its inputs and parameters in `__init__`, and its work in `task`."""
 
-    stage: ClassVar[str]
-    version: ClassVar[int] = 1  # raised whenever the stage's output changes
-    serial: ClassVar[bool] = False  # whether its parts take too much memory to be made side by side
+    stage: str
+    version: int = 1  # raised whenever the stage's output changes
+    serial: bool = False  # whether its parts take too much memory to be made side by side
     parts: Sequence[str] = ("model",)  # the files, without ".h5"
 
     def __init__(
@@ -33,11 +34,13 @@ class Artifact:
         inputs: Sequence["Artifact"] = (),
         data: Mapping[str, str] = {},
     ) -> None:
-        self.work, self.label, self.params = work, label, dict(params)
+        self.work = work
+        self.label = label
+        self.params = dict(params)
         self.tags: list[str] = []  # tell apart, in messages, artifacts that have one label
         self.inputs = list({one.name: one for one in inputs}.values())
-        self.settings: dict[str, Any] = {k: v for one in self.inputs for k, v in one.settings.items()} | self.params
-        self.data: dict[str, str] = {k: v for one in self.inputs for k, v in one.data.items()} | dict(data)
+        self.settings = _merged(*(one.settings for one in self.inputs), params)
+        self.data: dict[str, str] = _merged(*(one.data for one in self.inputs), data)
         # The first half of the key leaves the data out, so artifacts that may share files sort together.
         recipe = [self.stage, self.version, label, self.params, sorted({one.family for one in self.inputs})]
         self.family: str = digests.of_value(recipe)
@@ -104,7 +107,12 @@ class Artifact:
         if not self.folder.is_dir():
             return {}
         wanted = {f"{part}.h5": part for part in self.parts}
-        return {wanted[e.name]: e.stat().st_size for e in os.scandir(self.folder) if e.name in wanted}
+        sizes = {}
+        for entry in os.scandir(self.folder):
+            if entry.name in wanted:
+                with suppress(FileNotFoundError):  # another job has just discarded it
+                    sizes[wanted[entry.name]] = entry.stat().st_size
+        return sizes
 
     @property
     def ready(self) -> bool:
@@ -123,7 +131,7 @@ class Artifact:
     def published(self, index: int) -> files.Header | None:
         """The header of a part's file, if that is sound and made from the present inputs."""
         try:
-            header, _ = files.read(self.path(index), ())
+            header = files.read_header(self.path(index))
         except files.Damaged:
             return None
         return header if header.get("lineage") == self.lineage(index) else None
@@ -138,9 +146,17 @@ class Artifact:
             if not (header := self.published(index)):
                 return False
             parts[name] = {"digest": header["digest"], "size": self.sizes[name], "rows": header["rows"]}
-        now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        inputs = self._input_digests()
-        Manifest(self.stage, self.label, self.settings, self.data, inputs, parts, now, __version__).write(self.folder)
+        manifest = Manifest(
+            stage=self.stage,
+            label=self.label,
+            settings=self.settings,
+            data=self.data,
+            inputs=self._input_digests(),
+            parts=parts,
+            created=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            sessvar=__version__,
+        )
+        manifest.write(self.folder)
         for name in (CHECKPOINT, DROPPED):
             (self.folder / name).unlink(missing_ok=True)
         self.refresh()
@@ -164,6 +180,10 @@ def with_ancestors(targets: Sequence[Artifact]) -> list[Artifact]:
 def needed(targets: Sequence[Artifact]) -> list[Artifact]:
     """What must be built, in order, for the targets to be ready."""
     return _walk(targets, lambda artifact: not artifact.ready)
+
+
+def _merged(*mappings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for mapping in mappings for key, value in mapping.items()}
 
 
 def _walk(targets: Sequence[Artifact], wanted: Callable[[Artifact], bool]) -> list[Artifact]:

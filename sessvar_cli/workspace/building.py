@@ -1,31 +1,37 @@
 """Making an artifact's missing files."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from sessvar_cli.arrays import Arrays
 from sessvar_cli.errors import Problems, UserError
 from sessvar_cli.workspace import files, memo, publish
 from sessvar_cli.workspace.artifact import CHECKPOINT, Artifact, Task
 from sessvar_cli.workspace.executors import Executor
+from sessvar_cli.workspace.progress import progress
 
 log = logging.getLogger(__name__)
 
 
 class Shard(NamedTuple):
-    """Every `count`th part, starting at `number`."""
+    """Every `total`th part, starting at `number`."""
 
     number: int = 0
     total: int = 1
 
     def of(self, artifact: Artifact) -> range:
+        """The parts that this shard owns."""
         return range(self.number, len(artifact.parts), self.total)
+
+    def needs(self, artifact: Artifact) -> range:
+        """The parts that it makes if they are missing. Every shard needs a trained model, so the first makes it."""
+        return range(1) if isinstance(artifact, Trained) else self.of(artifact)
 
 
 class Trained(Artifact):
@@ -46,35 +52,62 @@ class Trained(Artifact):
         """The part of the last state that is the model."""
         return state
 
+    def checkpoint(self) -> Arrays | None:
+        """The last saved state with its `history`, unless it is damaged or comes from other inputs."""
+        try:
+            header, state = files.read(self.folder / CHECKPOINT)
+        except files.Damaged:
+            return None
+        return state if header["lineage"] == self.lineage(0) else None
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One file to make. It pickles, to reach a Dask worker."""
+
+    path: Path
+    header: files.Header
+    task: Task
+
+    def make(self) -> Problems | None:
+        """Returns the faults of bad samples, which do not stop the other parts, so that one message names all."""
+        try:
+            arrays = self.task()
+        except Problems as problems:
+            return problems
+        rows = int(arrays["lengths"].sum()) if "lengths" in arrays else 0
+        files.write(self.path, arrays, self.header | {"rows": rows}, replace=False)
+        return None
+
 
 def build(artifact: Artifact, executor: Executor, shard: Shard = Shard(), adopt: bool = True) -> int:  # noqa: B008
     """Make the shard's missing and stale parts, and seal the artifact if it is whole. Returns their number."""
-    missing = [index for index in shard.of(artifact) if not artifact.published(index)]
+    missing = [index for index in shard.needs(artifact) if not artifact.published(index)]
     for index in missing:
         if artifact.path(index).exists() and not artifact.published(index):
             artifact.path(index).unlink(missing_ok=True)
     if adopt:
         missing = _adopt(artifact, missing)
     try:
-        if missing and isinstance(artifact, Trained):
-            _make(artifact.path(0), artifact.header(0), partial(_train, artifact, executor))
-        elif missing:
-            _make_all(artifact, missing, executor)
+        failures = _make(artifact, missing, executor) if missing else []
     finally:
         memo.forget()
+    if failures:
+        raise Problems.together(failures)
     artifact.seal()
     return len(missing)
 
 
 def _adopt(artifact: Artifact, missing: list[int]) -> list[int]:
     """Link files of equal lineage from related artifacts, so one changed image redoes one shard."""
-    relatives = [f for f in artifact.folder.parent.glob(f"{artifact.family[:6]}*") if f != artifact.folder]
+    family = artifact.folder.parent.glob(f"{artifact.family[:6]}*")
+    relatives = [folder for folder in family if folder != artifact.folder]
 
     def adopted(index: int) -> bool:
         for candidate in (folder / artifact.path(index).name for folder in relatives):
             try:
-                if files.read(candidate, ())[0].get("lineage") == artifact.lineage(index):
-                    files.read(candidate)
+                if files.read_header(candidate).get("lineage") == artifact.lineage(index):
+                    files.read(candidate)  # checks the arrays
                     artifact.folder.mkdir(exist_ok=True)
                     return publish.link(candidate, artifact.path(index))
             except UserError:
@@ -84,46 +117,32 @@ def _adopt(artifact: Artifact, missing: list[int]) -> list[int]:
     return [index for index in missing if not adopted(index)]
 
 
-def _make_all(artifact: Artifact, indices: Sequence[int], executor: Executor) -> None:
-    """Bad samples do not stop the other parts, so that one message can name them all."""
-    jobs = (partial(_make, artifact.path(i), artifact.header(i), artifact.task(i)) for i in indices)
-    outcomes = _progress((map if artifact.serial else executor.map)(_attempt, jobs), artifact, len(indices), "shard")
-    if failures := [outcome for outcome in outcomes if outcome]:
-        raise Problems.together(failures)
-
-
-def _attempt(job: Callable[[], None]) -> Problems | None:
-    try:
-        job()
-    except Problems as problems:
-        return problems
-    return None
-
-
-def _make(path: Path, header: files.Header, task: Task) -> None:
-    arrays = task()
-    rows = int(arrays["lengths"].sum()) if "lengths" in arrays else 0
-    files.write(path, arrays, header | {"rows": rows}, replace=False)
+def _make(artifact: Artifact, indices: Sequence[int], executor: Executor) -> list[Problems]:
+    if isinstance(artifact, Trained):
+        outcomes = [_Part(artifact.path(0), artifact.header(0), partial(_train, artifact, executor)).make()]
+    else:
+        parts = (_Part(artifact.path(index), artifact.header(index), artifact.task(index)) for index in indices)
+        apply = map if artifact.serial else executor.map
+        outcomes = []
+        with progress(str(artifact), len(indices), "shard") as advance:
+            for outcome in apply(_Part.make, parts):
+                outcomes.append(outcome)
+                advance()
+    return [problems for problems in outcomes if problems]
 
 
 def _train(artifact: Trained, executor: Executor) -> Arrays:
-    checkpoint, state, history = artifact.folder / CHECKPOINT, None, []
-    try:
-        header, saved = files.read(checkpoint)
-        if header["lineage"] == artifact.lineage(0):
-            history, state = saved.pop("history").tolist(), saved
-            log.info("%s: resuming after iteration %d", artifact, len(history))
-    except files.Damaged:
-        pass
-    steps = artifact.train(state, history, executor)
-    for state in _progress(steps, artifact, artifact.steps, "iteration", len(history)):
-        if not np.isfinite(history[-1]):
-            raise UserError(f"{artifact} diverged. Check the scale of the features, or train a smaller model.")
-        files.write(checkpoint, state | {"history": np.array(history)}, artifact.header(0))
+    resume = artifact.checkpoint()
+    history = resume.pop("history").tolist() if resume else []
+    if resume:
+        log.info("%s: resuming after iteration %d", artifact, len(history))
+    state = resume
+    with progress(str(artifact), artifact.steps, "iteration", len(history)) as advance:
+        for state in artifact.train(resume, history, executor):
+            if not np.isfinite(history[-1]):
+                raise UserError(f"{artifact} diverged. Check the scale of the features, or train a smaller model.")
+            if artifact.steps > 1:
+                files.write(artifact.folder / CHECKPOINT, state | {"history": np.array(history)}, artifact.header(0))
+            advance()
     assert state is not None
     return artifact.finish(state) | {"history": np.array(history)}
-
-
-def _progress(items: Iterator[Any], artifact: Artifact, total: int, unit: str, done: int = 0) -> Iterator[Any]:
-    """A bar on stderr, on a terminal only."""
-    yield from tqdm(items, str(artifact), total, leave=False, unit=unit, initial=done, disable=None, delay=0.3)

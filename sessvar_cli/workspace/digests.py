@@ -3,15 +3,17 @@
 import json
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 import xxhash
 
 from sessvar_cli.arrays import Array
+from sessvar_cli.workspace.progress import progress
 from sessvar_cli.workspace.publish import write_text
 
+CACHE = ".sessvar-sources.json"  # the work folder may be one that holds the user's own files
 SETTLE_NS = 2 * 10**9  # a file changed more recently could change again without its times showing it
 
 
@@ -30,22 +32,29 @@ def of_array(array: Array) -> str:
     return hasher.hexdigest()
 
 
-def of_files(paths: Iterable[str], cache_file: Path) -> dict[str, tuple[str, int]]:
+def of_sources(paths: Collection[str], work: Path) -> dict[str, tuple[str, int]]:
     """Each file's digest and size. Content is read again only when size, times or inode have changed."""
     try:
-        cache = json.loads(cache_file.read_bytes())
+        cache = json.loads((work / CACHE).read_bytes())
     except (OSError, ValueError):
         cache = {}
-    found, fresh = {}, {}
-    for path in paths:
-        stat = os.stat(path)  # noqa: PTH116 - twice as fast as through Path, for a million files
-        stamp = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
-        *cached_stamp, digest = cache.get(path, [None])
-        if cached_stamp != stamp:
-            digest = of_bytes(Path(path).read_bytes())
-            if time.time_ns() - stat.st_ctime_ns > SETTLE_NS:
-                fresh[path] = [*stamp, digest]
-        found[path] = digest, stat.st_size
-    if fresh and os.access(cache_file.parent, os.W_OK):
-        write_text(cache_file, json.dumps(cache | fresh))
+    found = {}
+    fresh = {}
+    with progress("reading the samples", len(paths), "file") as advance:
+        for path in paths:
+            stat = os.stat(path)  # noqa: PTH116 - twice as fast as through Path, for a million files
+            stamp = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
+            *cached_stamp, digest = cache.get(path, [None])
+            if cached_stamp != stamp:
+                digest = of_bytes(Path(path).read_bytes())
+                if time.time_ns() - stat.st_ctime_ns > SETTLE_NS:
+                    fresh[path] = [*stamp, digest]
+            found[path] = digest, stat.st_size
+            advance()
+    if fresh and os.access(work, os.W_OK):
+        write_text(work / CACHE, json.dumps(cache | fresh))
     return found
+
+
+def of_files(paths: Collection[str], cache_file: Path) -> dict[str, tuple[str, int]]:
+    return of_sources(paths, cache_file.parent)

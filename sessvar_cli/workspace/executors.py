@@ -1,11 +1,13 @@
 """Where tasks run: this process's threads, or a Dask cluster. Results always return in order."""
 
+import importlib
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -13,26 +15,41 @@ from threadpoolctl import threadpool_limits
 from sessvar_cli.errors import UserError, require
 
 GRANTED_CORES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "LSB_DJOB_NUMPROC")
+PATIENCE = 1.0  # seconds of waiting for a result, between looks at the workers
 
 
-@dataclass(frozen=True)
+@dataclass
 class Executor:
     pool: futures.Executor
     workers: int
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         """Like the built-in. Only a few results wait at any time, so memory does not grow with the items."""
+        waiting = iter(items)
         pending: deque[futures.Future[Any]] = deque()
         try:
-            for item in items:
-                pending.append(self.pool.submit(function, item))
-                if len(pending) >= 2 * self.workers:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            while True:
+                self.count_workers()
+                room = max(0, 2 * self.workers - len(pending))
+                pending.extend(self.submit(function, item) for item in islice(waiting, room))
+                if not pending:
+                    return
+                if futures.wait([pending[0]], PATIENCE).done:
+                    yield self.result(pending.popleft())
+        except futures.BrokenExecutor as error:
+            raise UserError("A worker process died, perhaps for lack of memory. Lower --jobs and run again.") from error
         finally:
             for future in pending:
                 future.cancel()
+
+    def count_workers(self) -> None:
+        """Bring `workers` up to date, in a pool that can grow or shrink."""
+
+    def submit(self, function: Callable[[Any], Any], item: Any) -> futures.Future[Any]:
+        return self.pool.submit(function, item)
+
+    def result(self, future: futures.Future[Any]) -> Any:
+        return future.result()
 
 
 def available_cores() -> int:
@@ -45,33 +62,21 @@ def available_cores() -> int:
 @contextmanager
 def open_executor(jobs: int | None = None, dask: str | None = None) -> Iterator[Executor]:
     """Each worker gets one BLAS thread, which is also why results do not depend on their number."""
-    _one_blas_thread()
-    if dask is None:
-        with futures.ThreadPoolExecutor(workers := jobs or available_cores()) as pool:
-            yield Executor(pool, workers)
-        return
-    require("distributed", "dask")
-    from distributed import Client, KilledWorker, WorkerPlugin
+    with one_blas_thread():
+        if dask is None:
+            workers = jobs or available_cores()
+            with futures.ThreadPoolExecutor(workers) as pool:
+                yield Executor(pool, workers)
+        else:
+            require("distributed", "dask")
+            from sessvar_cli.workspace.dask_executor import connect
 
-    class OneThread(WorkerPlugin):
-        def setup(self, worker: object) -> None:
-            _one_blas_thread()
-
-    try:
-        client = Client(dask, set_as_default=False, timeout=15)
-    except (OSError, ValueError) as error:
-        raise UserError(f"No Dask scheduler answers at {dask}. Check the address, as in tcp://HOST:8786.") from error
-    with client:
-        client.register_plugin(OneThread(), name="sessvar-one-thread")
-        client.wait_for_workers(1)
-        try:
-            yield Executor(client.get_executor(pure=False), jobs or max(2, sum(client.nthreads().values())))
-        except KilledWorker as error:
-            raise UserError("Dask workers keep dying on one task. Give them more memory and run again.") from error
+            with connect(dask, jobs) as executor:
+                yield executor
 
 
-def _one_blas_thread() -> None:
-    import numpy  # noqa: F401 - the limit applies only to libraries that are loaded
-
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for SciPy's copy, which loads with the first kernel
-    threadpool_limits(1, "blas")
+def one_blas_thread() -> threadpool_limits:
+    """Limit BLAS now. As a context manager, the result lifts the limit at its end."""
+    # Only loaded libraries can be limited. SciPy's copy is slow to load, and obeys this variable when it does.
+    importlib.import_module("numpy" if os.environ.get("OPENBLAS_NUM_THREADS") == "1" else "scipy.linalg")
+    return threadpool_limits(1, "blas")

@@ -14,7 +14,7 @@ import numpy as np
 
 from sessvar_cli import __version__
 from sessvar_cli.arrays import Array, Arrays
-from sessvar_cli.errors import UserError
+from sessvar_cli.errors import UserError, suggest
 from sessvar_cli.workspace import digests
 from sessvar_cli.workspace.publish import publishing
 
@@ -23,7 +23,11 @@ Header = dict[str, Any]
 
 
 class Damaged(UserError):
-    """A file is missing, cut short or altered."""
+    """A file is cut short, altered or missing."""
+
+
+class Missing(Damaged):
+    """There is no such file."""
 
 
 class Replaced(UserError):
@@ -41,8 +45,9 @@ class Stored:
         """The named datasets, or all. A damaged file is removed, so that the next run makes it again."""
         try:
             header, arrays = read(self.path, names or None)
-        except Damaged:
-            self.path.unlink(missing_ok=True)
+        except Damaged as error:
+            if not isinstance(error, Missing):  # another job may have published it since
+                self.path.unlink(missing_ok=True)
             raise
         if header["digest"] != self.digest:
             self.path.with_name("manifest.json").unlink(missing_ok=True)
@@ -55,7 +60,7 @@ def write(path: Path, arrays: Arrays, header: Header, replace: bool = True) -> N
     checksums = {name: digests.of_array(array) for name, array in arrays.items()}
     header = header | {"checksums": checksums, "digest": digests.of_value(checksums)}
     header |= {"sessvar": __version__, "created": datetime.now(UTC).isoformat(timespec="seconds")}
-    with publishing(path, replace) as temporary, _Sink(temporary, "w+") as sink, _open(sink, "w") as file:
+    with publishing(path, replace) as temporary, _Sink(temporary, "w+") as sink, _create(sink) as file:
         file.attrs["format_version"] = FORMAT
         for name, value in header.items():
             file.attrs[name] = np.bytes_(json.dumps(value))
@@ -67,13 +72,21 @@ def read(path: Path, names: Iterable[str] | None = None) -> tuple[Header, Arrays
     """The header and the named datasets (by default all), checked against their checksums."""
     with _reading(path) as file:
         check_format(int(file.attrs["format_version"]), path)
-        header = {name: json.loads(value) for name, value in file.attrs.items() if name != "format_version"}
+        header = {name: json.loads(value) for name, value in file.attrs.items() if isinstance(value, bytes)}
         checksums = header["checksums"]
-        arrays = {name: np.asarray(file[name][()]) for name in (checksums if names is None else names)}
+        wanted = list(checksums if names is None else names)
+        arrays = {name: np.asarray(file[name][()]) for name in wanted if name in checksums}
     sound = all(digests.of_array(array) == checksums[name] for name, array in arrays.items())
-    if not sound or header["digest"] != digests.of_value(checksums):
+    if not sound or header.get("digest") != digests.of_value(checksums):
         raise Damaged(f"{path} is damaged: a checksum does not match.")
+    if absent := [name for name in wanted if name not in checksums]:
+        raise UserError(f"{path} is sound, but has no dataset '{absent[0]}'. {suggest(absent[0], checksums)}")
     return header, arrays
+
+
+def read_header(path: Path) -> Header:
+    header, _ = read(path, ())
+    return header
 
 
 def shapes(path: Path) -> dict[str, str]:
@@ -120,19 +133,20 @@ class _Sink(io.FileIO):
             raise OSError(self.failure.errno, self.failure.strerror, str(Path(str(self.name)).parent))
 
 
-def _open(path: Path | _Sink, mode: str) -> h5py.File:
-    """No locks, which fail on many NFS mounts; the 1.10 layout, whose metadata has checksums."""
-    return h5py.File(path, mode, locking=False, libver=("v110", "v110") if mode == "w" else None)
+def _create(sink: _Sink) -> h5py.File:
+    """In the 1.10 layout, whose metadata has checksums."""
+    return h5py.File(sink, "w", libver=("v110", "v110"))
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[h5py.File]:
+    """Through a Python file, HDF5 takes no lock, which fails on many NFS mounts, and ignores who else has it open."""
     try:
-        with _open(path, "r") as file:
+        with path.open("rb") as stream, h5py.File(stream, "r") as file:
             yield file
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
-        if isinstance(error, FileNotFoundError):
-            raise Damaged(f"{path} is missing.") from error
+    except FileNotFoundError as error:
+        raise Missing(f"{path} is missing.") from error
+    except (OSError, KeyError, ValueError, TypeError, OverflowError, RuntimeError) as error:
         if isinstance(error, OSError) and error.errno:  # the system's fault, not the file's
             raise
         raise Damaged(f"{path} is damaged, or was not written by sessvar.") from error
