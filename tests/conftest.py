@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -82,8 +83,13 @@ class Study:
 
     def built(self, *arguments, **keys):
         """What a run had to work on, as `stage (label)`."""
-        lines = self("run", *arguments, **keys).stderr.splitlines()
-        return {line.partition(":")[0] for line in lines if "): " in line and " s" in line}
+        before = self.manifests()
+        self("run", *arguments, **keys)
+        return {f"{one['stage']} ({one['label']})" for path, one in self.manifests().items() if one != before.get(path)}
+
+    def manifests(self):
+        """Each says when it was written, which is whenever one of its files was."""
+        return {path: json.loads(path.read_text()) for path in self.work.glob("*/*/manifest.json")}
 
     def paths(self, stage, *arguments, **keys):
         return [Path(line) for line in self(f"path {stage}", *arguments, **keys).stdout.splitlines()]
@@ -125,6 +131,16 @@ def study(_pristine, tmp_path):
 @pytest.fixture
 def finished(reference, tmp_path):
     return Study(shutil.copytree(reference.root, tmp_path / "study"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _offline():
+    """No test downloads anything: the landmark model comes from a package of the test extra."""
+    models = distribution("face_recognition_models").locate_file("face_recognition_models/models")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SESSVAR_MODELS", str(models))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        yield
 
 
 @pytest.fixture

@@ -15,9 +15,8 @@ from sessvar_cli.config.loading import load
 from sessvar_cli.experiments.graph import Experiment
 from sessvar_cli.models.gmm import GMM
 from sessvar_cli.models.statistics import Sessions
-from sessvar_cli.stages.pools import Selection, unstack
 from sessvar_cli.stages.runner import Runner
-from sessvar_cli.systems.factory import from_arrays, to_arrays
+from sessvar_cli.stages.shards import Selection, unstack
 from sessvar_cli.systems.mixture import STATISTICS, statistics
 from sessvar_cli.workspace.executors import Executor
 
@@ -53,7 +52,7 @@ class Bench:
 
     @cached_property
     def ubm(self):
-        return from_arrays(GMM, self.experiment("train-ubm").stage("train-ubm")[0].stored().read())
+        return GMM.from_arrays(self.experiment("train-ubm").stage("train-ubm")[0].stored().read())
 
     @cached_property
     def features(self):
@@ -68,7 +67,7 @@ class Bench:
         return [self._sessions(selection) for selection in isv.set.selections(isv.stats)]
 
     def in_bob(self, task, threads=1, **arrays):
-        np.savez(self.scratch / "in.npz", **to_arrays(self.ubm) | arrays)
+        np.savez(self.scratch / "in.npz", **self.ubm.to_arrays() | arrays)
         command = [
             self.bob,
             Path(__file__).with_name("bob_side.py"),

@@ -9,7 +9,6 @@ from bench import peers
 from bench.harness import difference, fastest, row, sessvar, table
 from sessvar_cli.models import training, ubm
 from sessvar_cli.models.corpus import Corpus
-from sessvar_cli.systems.factory import to_arrays
 from sessvar_cli.systems.mixture import FactorSystem
 
 BOB_IMAGES = 8
@@ -59,7 +58,7 @@ def statistics(bench):
             times[name] / ours,
             _agreement(theirs, first.sum(0) if name == "Kaldi" else first[: len(theirs)]),
         )
-    samples = sum(len(one.pool.places) for one in bench.experiment("stats").stage("stats"))
+    samples = sum(len(one.samples.places) for one in bench.experiment("stats").stage("stats"))
     command = min(sessvar("stats", *bench.arguments, "--force").seconds for _ in range(3)) / samples
     versus = f"{times['scikit-learn'] / command:.1f} times as fast as scikit-learn" if "scikit-learn" in times else ""
     row("The whole `sessvar stats` command", 1e3 * command, command / ours, versus)
@@ -122,7 +121,7 @@ def subspaces(bench):
         if not bench.bob or n_x > 160:
             row(name, 1e3 * ours, "not run" if bench.bob else "skipped: not installed", "", "")
             continue
-        arrays = to_arrays(start) | to_arrays(batch.stats) | {"owner": batch.owner}
+        arrays = start.to_arrays() | vars(batch.stats) | {"owner": batch.owner}
         result, ideal = peers.bob(bench, "train", **arrays)
         threaded = float(bench.in_bob("train", bench.executor.workers, **arrays)["seconds"])
         theirs, ideal = min(float(result["seconds"]), threaded) / len(batch.owner), ideal / len(batch.owner)
@@ -154,7 +153,7 @@ def scoring(bench):
     if not bench.bob:
         row("Bob", "skipped: not installed", "", "")
         return
-    result = bench.in_bob("score", **to_arrays(model), counts=stats.counts[:12], first=stats.first[:12], enrolled=4)
+    result = bench.in_bob("score", **model.to_arrays(), counts=stats.counts[:12], first=stats.first[:12], enrolled=4)
     theirs = float(result["seconds"]) / result["scores"].size
     row("Bob", 1e3 * theirs, f"{theirs / ours:,.0f}", _agreement(result["scores"], scores[:2, 4:12]))
 

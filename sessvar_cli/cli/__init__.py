@@ -1,7 +1,5 @@
 """The command line: parse, call, print. Heavy imports wait until a command runs."""
 
-import os
-
 from sessvar_cli.cli import (
     data_commands,
     demo_command,
@@ -15,8 +13,6 @@ from sessvar_cli.cli import (
     work_commands,
 )
 from sessvar_cli.cli.root import main
-
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # workers get one BLAS thread each; a pool would idle
 
 main.add_section(
     "Getting started",

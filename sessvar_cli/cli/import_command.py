@@ -24,10 +24,6 @@ def import_(request: Request, features: Path | None, output: Path, **models: Pat
     """Take Bob's models, or any features, into an experiment."""
     from sessvar_cli.config import loading
     from sessvar_cli.experiments import onboarding
-    from sessvar_cli.stages.background import ImportUbm
-    from sessvar_cli.stages.runner import check
-    from sessvar_cli.stages.signals import ImportFeatures
-    from sessvar_cli.stages.subspaces import ImportIsv
     from sessvar_cli.workspace.publish import refuse_to_overwrite
 
     if not (features or any(models.values())):
@@ -36,14 +32,9 @@ def import_(request: Request, features: Path | None, output: Path, **models: Pat
     extra = {f"imports.{kind}": path for kind, path in models.items() if path}
     request = replace(request, extra=extra | ({"modality": "features", "data": features} if features else {}))
     experiment = request.experiment()
-    stages = ["extract", "train-ubm", *(f"train-{kind}" for kind in ("isv", "jfa") if models[kind])]
-    imported = [
-        one
-        for stage in stages
-        for one in experiment.stage(stage)
-        if isinstance(one, ImportFeatures | ImportUbm | ImportIsv)
-    ]
-    check([one for one in experiment.stage("stats") if isinstance(one.inputs[-1], ImportUbm)])
+    stages = ["train-ubm", *(f"train-{kind}" for kind in ("isv", "jfa") if models[kind])]
+    imported = [one for stage in stages for one in experiment.stage(stage) if one.label == "imported"]
+    imported += [one for one in experiment.stage("extract") if not one.inputs]
     with request.runner() as runner:
         runner.run(imported)
     onboarding.write_config(output, loading.derived(request.source or "", request.overrides()))

@@ -29,8 +29,8 @@ def pack(request: Request, output: Path) -> None:
 
     experiment = request.experiment()
     with request.runner() as runner:
-        facts = packing.pack(experiment, runner, output)
-    click.echo("{}: {system}, norm {norm}, threshold {threshold:.4g}, dev EER {dev_eer:.2f}%".format(output, **facts))
+        row = packing.pack(experiment, runner, output)
+    click.echo("{}: {system}, norm {norm}, threshold {threshold:.4g}, dev EER {dev_eer:.2f}%".format(output, **row))
 
 
 @click.command(epilog=example("sessvar verify model.h5 --enroll a1.jpg --enroll a2.jpg --probe b.jpg"))

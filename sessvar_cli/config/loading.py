@@ -8,35 +8,35 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sessvar_cli.config import syntax
-from sessvar_cli.config.schema import SYSTEMS, Config, Settings, flatten
+from sessvar_cli import registry
+from sessvar_cli.config import locations, syntax
+from sessvar_cli.config.schema import FUSION, Config, Settings, declared_sections, flatten
 from sessvar_cli.config.slurm_keys import Resources
 from sessvar_cli.config.syntax import Tree
 from sessvar_cli.errors import Problems, UserError, suggest
-
-PATHS = ("data", "protocol", "annotations", "work", "imports.ubm", "imports.isv", "imports.jfa")
 
 
 def bundled() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(str(files("sessvar_configs"))).glob("*.yaml"))}
 
 
-def load(source: str, overrides: Mapping[str, Any] = {}) -> Config:
+def load(source: str | os.PathLike[str], overrides: Mapping[str, Any] = {}) -> Config:
     """`overrides` has dotted keys; paths in it are relative to the current folder."""
-    tree = syntax.merge(_anchored({"work": "work"}, Path.cwd()), _read(source, Path.cwd(), ()))
-    return override(tree, overrides)
+    default = locations.anchored({"work": "work"}, Path.cwd())
+    return override(syntax.merge(default, _read(os.fspath(source), Path.cwd(), ())), overrides)
 
 
 def override(base: Config | Tree, overrides: Mapping[str, Any]) -> Config:
     tree = base.model_dump(mode="json") if isinstance(base, Config) else base
-    config = _validate(syntax.merge(tree, _anchored(syntax.nest(overrides), Path.cwd())))
+    config = validate(_overlay(tree, locations.anchored(syntax.nest(overrides), Path.cwd())))
     for name in config.variants:
-        if name in SYSTEMS:
-            raise UserError(f"variants.{name} has the name of a built-in system. Choose another name.")
-    for name in (*config.variants, *config.systems, *config.fusion.systems):
+        if name == FUSION or name in registry.SYSTEMS:
+            raise UserError(f"variants.{name} has the name of a system. Choose another name.")
+    for name in (*config.variants, *config.systems, FUSION):
         resolve_system(config, name)
-    if "fusion" in config.fusion.systems:
-        raise UserError("fusion.systems includes 'fusion' itself. Remove it.")
+        for member in config.members(name):
+            if resolve_system(config, member)[0] == FUSION:
+                raise UserError(f"The fusion '{name}' includes the fusion '{member}'. List single systems instead.")
     return config
 
 
@@ -44,7 +44,7 @@ def derived(source: str, overrides: Mapping[str, Any]) -> Tree:
     """The content of a config file that equals a config with overrides, wherever it is saved."""
     path = locate(source, Path.cwd())
     parent = path.stem if path in bundled().values() else str(path)
-    return {"extends": parent} | _anchored(syntax.nest(overrides), Path.cwd())
+    return {"extends": parent} | locations.anchored(syntax.nest(overrides), Path.cwd())
 
 
 def assignments(texts: Iterable[str]) -> dict[str, Any]:
@@ -60,17 +60,18 @@ def assignments(texts: Iterable[str]) -> dict[str, Any]:
 
 def resolve_system(config: Config, name: str) -> tuple[str, Config]:
     """A system's kind, and the config as that system sees it."""
-    if name in SYSTEMS:
-        return name, config
+    kind = config.kind(name)
+    if kind != FUSION and kind not in registry.SYSTEMS:
+        kinds = [*registry.SYSTEMS.names(), FUSION]
+        if name in config.variants:
+            raise UserError(f"variants.{name}.system must name a system. {suggest(kind, kinds)}")
+        raise UserError(f"There is no system '{name}'. {suggest(name, [*kinds, *config.variants])}")
     if name not in config.variants:
-        raise UserError(f"There is no system '{name}'. {suggest(name, [*SYSTEMS, *config.variants])}")
-    changes, kinds = dict(config.variants[name]), [kind for kind in SYSTEMS if kind != "fusion"]
-    kind = str(changes.pop("system", "")).lower()
-    if kind not in kinds:
-        raise UserError(f"variants.{name}.system must name a system. {suggest(kind, kinds)}")
-    for key in changes.keys() - Settings.model_fields.keys():
-        raise UserError(f"A variant cannot set '{key}'. {suggest(key, Settings.model_fields)}")
-    return kind, _validate(syntax.merge(config.model_dump(mode="json"), changes), f"variants.{name}.")
+        return kind, config
+    changes = {key: value for key, value in config.variants[name].items() if key != "system"}
+    for key in changes.keys() & Config.model_fields.keys() - Settings.model_fields.keys():
+        raise UserError(f"A variant cannot set '{key}', which holds for the whole experiment.")
+    return kind, validate(syntax.merge(config.model_dump(mode="json"), changes), f"variants.{name}.")
 
 
 def locate(source: str, folder: Path) -> Path:
@@ -92,20 +93,34 @@ def _read(source: str, folder: Path, children: tuple[Path, ...]) -> Tree:
         raise UserError(f"{path} is not a config. Write one 'key: value' on each line.")
     parent = tree.pop("extends", None)
     base = _read(str(parent), path.parent, (*children, path.resolve())) if parent else {}
-    return syntax.merge(base, _anchored(tree, path.parent))
+    return _overlay(base, locations.anchored(tree, path.parent))
 
 
-def _anchored(tree: Tree, folder: Path) -> Tree:
-    """With every path made absolute."""
-    paths = {
-        key: os.path.normpath(folder / Path(str(value).replace("\\", "/")).expanduser())
-        for key, value in flatten(tree).items()
-        if key in PATHS and isinstance(value, str | Path)
-    }
-    return syntax.merge(tree, syntax.nest(paths))
+def _overlay(base: Tree, changes: Tree) -> Tree:
+    """The base with the changes.
+
+    What a variant sets wins over a later change, unless the change would then do nothing: where all the systems
+    in use that read the same input set a key themselves, it reaches them all.
+    """
+    merged, changed = syntax.merge(base, changes), flatten(changes)
+    if not base.get("variants"):
+        return merged
+    try:
+        config = Config.model_validate({key: merged[key] for key in ("systems", "fusion", "variants") if key in merged})
+        readers: dict[str, list[str]] = {}
+        for name in config.in_use():
+            readers.setdefault(registry.SYSTEMS[config.kind(name)].reads, []).append(name)
+    except (ValidationError, UserError):  # named when the whole config is checked
+        return merged
+    for names in readers.values():
+        for key in changed.keys() - {"norm"}:
+            places = [f"variants.{name}.{key}" for name in names]
+            if all(place in flatten(merged) and place not in changed for place in places):
+                merged = syntax.merge(merged, syntax.nest(dict.fromkeys(places, changed[key])))
+    return merged
 
 
-def _validate(tree: Tree, prefix: str = "") -> Config:
+def validate(tree: Tree, prefix: str = "") -> Config:
     try:
         return Config.model_validate(tree)
     except ValidationError as error:
@@ -118,15 +133,23 @@ def _validate(tree: Tree, prefix: str = "") -> Config:
 
 def _explain(key: str, prefix: str, fault: Mapping[str, Any]) -> str:
     if fault["type"] == "extra_forbidden":
-        section, _, name = key.rpartition(".")
-        keys = [*flatten(Config().model_dump()), *Config.model_fields, "extends"]
-        keys += [f"{section}.{field}" for field in Resources.model_fields if section.startswith("slurm.stages.")]
-        if isinstance(fault["input"], dict) and fault["input"]:
-            key = f"{key}.{next(iter(flatten(fault['input'])), '')}"
-        namesakes = [other for other in keys if other.endswith(f".{name}")]
-        hint = f"Did you mean '{namesakes[0]}'?" if namesakes else suggest(key, keys)
-        return f"Unknown config key '{prefix}{key}'. {hint}"
+        return _unknown(key, prefix, fault["input"])
+    reason = fault["msg"].removeprefix("Value error, ")
     if not key:
-        return f"{prefix}{fault['msg'].removeprefix('Value error, ')}."
-    reason = "it holds further keys, as in 'ubm: {components: 256}'" if fault["type"] == "model_type" else fault["msg"]
+        return f"{prefix}{reason}."
+    if fault["type"] == "model_type":
+        reason = "it holds further keys, as in 'ubm: {components: 256}'"
     return f"{prefix}{key} cannot be '{syntax.show(fault['input'])}': {reason[0].lower()}{reason[1:]}."
+
+
+def _unknown(key: str, prefix: str, value: Any) -> str:
+    section, _, name = key.rpartition(".")
+    defaults = Config().model_dump() | declared_sections(frozenset([section]))().model_dump()
+    keys = [*flatten(defaults), *defaults, "extends"]
+    if section.startswith("slurm.stages."):
+        keys += [f"{section}.{field}" for field in Resources.model_fields]
+    if isinstance(value, dict) and value:
+        key = f"{key}.{next(iter(flatten(value)), '')}"
+    namesakes = [other for other in keys if other.endswith(f".{name}")]
+    hint = f"Did you mean '{namesakes[0]}'?" if namesakes else suggest(key, keys)
+    return f"Unknown config key '{prefix}{key}'. {hint}"

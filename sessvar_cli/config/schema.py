@@ -1,17 +1,19 @@
-"""Every config key, with its default. The defaults are the paper's."""
+"""The config keys that systems share, with their defaults. Each system declares its own beside its code."""
 
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, create_model, model_validator
 
+from sessvar_cli import registry
 from sessvar_cli.config.score_keys import Cohort, Evaluation, Fusion
 from sessvar_cli.config.slurm_keys import Slurm
-from sessvar_cli.config.values import AutoRank, Count, Iterations, Lower, Name, Names, Positive, Rank, Section, Whole
+from sessvar_cli.config.values import Count, Iterations, Lower, Name, Names, Positive, Rank, Section, Whole
 
+FUSION = "fusion"  # the one system that is made of other systems' scores
 MAX_FACE_VALUES = 4_000_000
-NETWORKS = ("ovp", "gap", "fcn", "xvector", "dvector")
-SYSTEMS = ("gmm", "mrh", "isv", "jfa", "ivector", "plda", *NETWORKS, "fusion")
 
 
 class Face(Section):
@@ -43,19 +45,6 @@ class Degrade(Section):
     reverb: Annotated[Positive, Field(le=10)] | None = None
 
 
-class Net(Section):
-    width: Annotated[Count, Field(le=256)] = 16
-    blocks: Annotated[Count, Field(le=16)] = 1
-    latent: Annotated[Count, Field(ge=2, le=16)] = 2
-    orthogonality: Annotated[float, Field(ge=0)] = 1.0
-    frames: Annotated[Count, Field(ge=16, le=2000)] = 100
-    epochs: Iterations = 20
-    batch: Annotated[Count, Field(ge=2, le=4096)] = 32
-    learning_rate: Positive = 0.005
-    scoring: Annotated[Literal["cosine", "plda"], Lower] = "cosine"
-    device: Annotated[str, Field(pattern=r"^(cpu|mps|cuda(:\d+)?)$"), Lower] = "cpu"
-
-
 class Train(Section):
     people: Annotated[Count, Field(ge=2)] | None = None
 
@@ -69,26 +58,11 @@ class Ubm(Section):
     variance_floor: Positive = 5e-4
 
 
-class Isv(Section):
-    n_x: AutoRank = 40
-    iterations: Iterations = 10
-    passes: Iterations = 1
-
-
-class Jfa(Isv):
-    n_y: AutoRank = 10
-    learn_d: bool = True
-
-
-class Ivector(Section):
-    dimensions: AutoRank = "auto"
-    iterations: Iterations = 10
-
-
 class Backend(Section):
     lda: Rank | None = None
     wccn: bool = True
     shrinkage: Annotated[float, Field(ge=0, le=1)] = 0.1
+    scoring: Annotated[Literal["plain", "cosine", "plda"], Lower] = "plain"
 
 
 class Imports(Section):
@@ -97,22 +71,32 @@ class Imports(Section):
     jfa: Path | None = None
 
 
+Norm = Annotated[Literal["none", "z", "t", "zt", "s", "as"], Lower]
+
+
 class Settings(Section):
-    """The keys in which the systems of one config may differ."""
+    """The keys in which the systems of one config may differ: these, and the section that each system declares."""
+
+    model_config = ConfigDict(extra="allow")
 
     seed: Whole = 0
+    front_end: Name | None = None
     face: Face = Face()
     features: Features = Features()
     audio: Audio = Audio()
     train: Train = Train()
     ubm: Ubm = Ubm()
     relevance: Positive = 4.0
-    isv: Isv = Isv()
-    jfa: Jfa = Jfa()
-    ivector: Ivector = Ivector()
-    net: Net = Net()
     backend: Backend = Backend()
     scoring: Annotated[Literal["linear", "exact", "exact-shared"], Lower] = "linear"
+    norm: Norm = "zt"
+    fusion: Fusion = Fusion()
+
+    @model_validator(mode="after")
+    def _declared_sections(self) -> "Settings":
+        given = self.model_extra or {}
+        self.__pydantic_extra__ = dict(declared_sections(frozenset(given)).model_validate(given))
+        return self
 
     @model_validator(mode="after")
     def _sizes_fit(self) -> "Settings":
@@ -127,6 +111,11 @@ class Settings(Section):
             raise ValueError(f"audio.cepstra is {self.audio.cepstra}, more than audio.bands. Lower it")
         return self
 
+    def section(self, name: str) -> Any:
+        """A declared section. That of a plug-in has its defaults where the config leaves it out."""
+        sections = self.model_extra or {}
+        return sections[name] if name in sections else getattr(declared_sections(frozenset([name]))(), name, None)
+
     def keys(self, *names: str) -> dict[str, Any]:
         """The named keys and sections, as dotted keys with their values."""
         everything = flatten(self.model_dump(mode="json", include={name.split(".")[0] for name in names}))
@@ -137,16 +126,15 @@ class Config(Settings):
     data: Path | None = None
     protocol: Path | None = None
     database: Name | None = None
+    fold: Count | None = None
     annotations: Path | None = None
     work: Path = Path("work")
-    modality: Annotated[Literal["face", "speech", "features"], Lower] = "face"
+    modality: Annotated[Literal[*registry.MODALITIES], Lower] = "face"  # type: ignore[valid-type]
     cropped: bool = False
     skip_unreadable: bool = False
     degrade: Degrade = Degrade()
     systems: Annotated[Names, Field(min_length=1)] = ("gmm", "mrh", "isv", "jfa")
     variants: dict[Name, dict[str, Any]] = Field(default_factory=dict)
-    fusion: Fusion = Fusion()
-    norm: Annotated[Literal["none", "z", "t", "zt", "s", "as"], Lower] = "zt"
     cohort: Cohort = Cohort()
     calibrate: bool = False
     evaluation: Evaluation = Evaluation()
@@ -155,10 +143,41 @@ class Config(Settings):
 
     @property
     def needs_eyes(self) -> bool:
-        return self.modality == "face" and not self.cropped
+        return self.reads_samples and registry.modality(self.modality).needs_marks(self)
+
+    @property
+    def reads_samples(self) -> bool:
+        """Whether any system in use opens the samples' files."""
+        return any(registry.SYSTEMS[self.kind(name)].reads not in ("ids", "trials") for name in self.in_use())
+
+    def kind(self, name: str) -> str:
+        """The system that a name stands for: a variant's, or else the name itself."""
+        return str(self.variants[name].get("system", "")).lower() if name in self.variants else name
+
+    def members(self, name: str) -> Sequence[str]:
+        """What a fusion fuses; any other system stands alone."""
+        if self.kind(name) != FUSION:
+            return [name]
+        own = self.variants.get(name, {}).get("fusion")
+        return (Fusion.model_validate(own) if own else self.fusion).systems
+
+    def in_use(self) -> list[str]:
+        """The systems that are run, with each fusion replaced by its members."""
+        return list(dict.fromkeys(member for name in self.systems for member in self.members(name)))
 
 
-def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+@cache
+def declared_sections(given: frozenset[str]) -> type[Section]:
+    """A model of the sections of our own systems, and of the plug-ins among `given`. No other plug-in is loaded."""
+    sections: dict[str, Any] = {}
+    for table in (registry.FRONT_ENDS, registry.SYSTEMS):
+        for name in (*table.built_in, *(name for name in sorted(given - sections.keys()) if name in table)):
+            if options := table[name].Options:
+                sections[getattr(table[name], "section", None) or name] = options, options()
+    return create_model("Sections", __base__=Section, **sections)
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """{"isv": {"n_x": 40}} to {"isv.n_x": 40}"""
     flat: dict[str, Any] = {}
     for key, value in tree.items():

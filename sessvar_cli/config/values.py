@@ -1,9 +1,10 @@
 """The kinds of value that config keys take, and the base of every section."""
 
 from decimal import Decimal, InvalidOperation
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, RootModel
 
 
 def _whole(value: Any) -> Any:
@@ -38,3 +39,9 @@ Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Location(RootModel[Path | None]):
+    """A section that is just a path."""
+
+    root: Path | None = None

@@ -3,70 +3,79 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sessvar_cli.arrays import Array, Arrays
-from sessvar_cli.config.schema import Config
+from sessvar_cli import registry
+from sessvar_cli.arrays import Array, Arrays, BadArgument, Marks, checked
 from sessvar_cli.errors import UserError
-from sessvar_cli.frontend.crop import Eyes
-from sessvar_cli.modalities.face import detector
-from sessvar_cli.models.gmm import GMM
 from sessvar_cli.protocols import splitting
-from sessvar_cli.protocols.locating import SUFFIXES
 from sessvar_cli.protocols.protocol import Sample
-from sessvar_cli.scoring.calibration import Calibration
-from sessvar_cli.scoring.normalisation import Normaliser
-from sessvar_cli.stages import frontends, networks
-from sessvar_cli.stages.background import sample_statistics
-from sessvar_cli.systems import factory
-from sessvar_cli.workspace import files
+from sessvar_cli.systems import bundle
+from sessvar_cli.systems.base import stacked
 
 File = str | os.PathLike[str]
-Source = File | tuple[File, Eyes]  # without eyes, an uncropped face is found by the detector
+Source = File | Array | tuple[File | Array, Marks]
 
 
 class Decision(NamedTuple):
-    score: float  # on the scale of the experiment's scores and threshold
-    llr: float  # the natural logarithm of the calibrated likelihood ratio
+    """The outcome of one comparison.
+
+    Attributes:
+        score: On the scale of the experiment's scores and threshold.
+        llr: The natural logarithm of the calibrated likelihood ratio.
+        accepted: Whether the score reaches the threshold.
+    """
+
+    score: float
+    llr: float
     accepted: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Enrolled:
-    """A person's model, and its spread over the cohort, in each of the fused systems."""
+    """A person's model, which only the verifier that made it can use."""
 
-    models: Sequence[Array]
-    spreads: Sequence[Array]
+    record: Array
+    origin: str  # the digest of the packed model
 
 
 class Verifier:
+    """A packed model. Bad input raises `sessvar_cli.errors.UserError`.
+
+    A sample is a path, or an array: an image (H, W) or RGB (H, W, 3) from 0 to 255, a waveform at 16 kHz from -1 to 1,
+    or feature vectors (T, M). A pair `(sample, (reye_x, reye_y, leye_x, leye_y))` gives a face's eyes, which are
+    otherwise found by the detector.
+
+    Attributes:
+        threshold: The least score that is accepted.
+    """
+
     def __init__(self, path: File) -> None:
-        header, arrays = files.read(Path(path))
-        if header.get("stage") != "pack":
-            raise UserError(f"{path} is not a packed model. Make one with: sessvar pack CONFIG -o model.h5")
-        self.threshold: float = header["threshold"]
-        self._calibrated = header["calibrated"]
-        self._calibration = factory.from_arrays(Calibration, _below(arrays, "calibration"))
-        self._members = [
-            _Member(spec, _below(arrays, str(i)), header["norm"], header["top"])
-            for i, spec in enumerate(header["members"])
-        ]
+        self._bundle = bundle.Bundle(*bundle.read(Path(path)))
+        self._modality = registry.modality(self._bundle.config.modality)
+        self._modality.require()
+        self.threshold: float = self._bundle.header["threshold"]
 
     def enroll(self, *sources: Source) -> Enrolled:
-        """One person, from one or more files."""
+        """Make one person's model from one or more samples."""
         if not sources:
-            raise ValueError("enrolment needs at least one file")
-        loaded = [self._load(source) for source in sources]
-        models, spreads = zip(*(member.enroll(loaded) for member in self._members), strict=True)
-        return Enrolled(models, spreads)
+            raise BadArgument("Enrolment needs at least one sample.")
+        return Enrolled(self._bundle.enroll(*self._template(sources)), self._bundle.header["digest"])
 
     def enroll_gallery(self, gallery: File, source: Callable[[Path], Source] = Path) -> dict[str, Enrolled]:
-        """Everyone in a folder that has a folder or a file for each person, or in a CSV of paths and people."""
-        suffixes, people = SUFFIXES[self._members[0].front.config.modality], dict[str, list[Source]]()
+        """Enrol everyone in a gallery.
+
+        Args:
+            gallery: A folder with a folder or a file for each person, or a CSV of paths and people.
+            source: Turns each file's path into a sample, as by adding its eyes.
+
+        Returns:
+            Each person's model, by name.
+        """
+        suffixes, people = self._modality.suffixes, dict[str, list[Source]]()
         data, entries = splitting.collect(Path(gallery), suffixes, single_files=True)
         for entry, path in zip(entries, splitting.locate(data, entries, suffixes), strict=True):
             people.setdefault(entry.subject, []).append((path, entry.eyes) if entry.eyes else source(path))
@@ -75,77 +84,52 @@ class Verifier:
         return {person: self.enroll(*sources) for person, sources in people.items()}
 
     def verify(self, person: Enrolled, probe: Source) -> Decision:
+        """Decide whether a sample is of an enrolled person."""
         return self.identify({"": person}, probe)[0][1]
 
     def identify(self, gallery: Mapping[str, Enrolled], probe: Source) -> list[tuple[str, Decision]]:
-        """Every person of the gallery, best match first."""
-        loaded, people = [self._load(probe)], gallery.values()
-        scores = np.column_stack(
-            [
-                member.score([one.models[i] for one in people], [one.spreads[i] for one in people], loaded)
-                for i, member in enumerate(self._members)
-            ]
-        )
-        llrs = self._calibration(scores)
-        final = llrs if self._calibrated else scores[:, 0]
+        """Compare a sample with everyone in a mapping from names to enrolled people.
+
+        Returns:
+            Each name with its decision, best match first.
+        """
+        if not isinstance(gallery, Mapping) or not gallery:
+            raise BadArgument("The gallery must map at least one name to a person from enroll().")
+        if not all(
+            isinstance(one, Enrolled) and one.origin == self._bundle.header["digest"] for one in gallery.values()
+        ):
+            raise BadArgument("Each person must come from this model's own enroll().")
+        models = np.concatenate([person.record for person in gallery.values()])
+        scores, llrs = self._bundle.compare(models, self._bundle.prepare(*self._template([probe])))
         decisions = [
-            Decision(float(score), float(llr), float(score) >= self.threshold)
-            for score, llr in zip(final, llrs, strict=True)
+            Decision(score, llr, score >= self.threshold)
+            for score, llr in zip(scores[:, 0].tolist(), llrs[:, 0].tolist(), strict=True)
         ]
         return sorted(zip(gallery, decisions, strict=True), key=lambda match: -match[1].score)
 
-    def _load(self, source: Source) -> tuple[Any, Sample]:
-        path, eyes = source if isinstance(source, tuple) else (source, None)
-        front = self._members[0].front
+    def _template(self, sources: Sequence[Source]) -> tuple[Arrays, Array]:
+        """The encoded samples, and their one owner."""
+        return stacked(map(self._represent, sources)), np.zeros(len(sources), np.int64)
+
+    def _represent(self, source: Source) -> Arrays:
+        content, marks = source if isinstance(source, tuple) and len(source) == 2 else (source, None)
+        if not isinstance(content, str | os.PathLike | np.ndarray):
+            raise BadArgument(f"A sample is a path or an array, or one of these with its eyes; not {source!r:.60}.")
+        name = "the array" if isinstance(content, np.ndarray) else str(content)
         try:
-            decoded = front.decode(Path(path).read_bytes())
-            if front.config.needs_eyes and not (eyes := eyes or detector.find_eyes(decoded)):
-                raise ValueError("no face was found in it")
-        except ValueError as error:
-            raise UserError(f"Cannot use {path}: {error}. Give another file, or its eye positions.") from error
-        return decoded, Sample("", str(path), "", str(path), eyes)
+            if isinstance(content, np.ndarray):
+                decoded = self._modality.from_array(content)
+            else:
+                decoded = self._modality.decode(Path(content).read_bytes())
+            if self._modality.needs_marks(self._bundle.config):
+                marks = self._modality.find_marks(decoded, name) if marks is None else _eyes(marks)
+            elif marks is not None:
+                raise ValueError("this model takes no eye positions")
+            return self._bundle.represent(decoded, Sample("", name, "", name, marks))
+        except (OSError, ValueError) as error:
+            reason = error.strerror if isinstance(error, OSError) else error
+            raise UserError(f"Cannot use {name}: {reason}. Give another sample.") from error
 
 
-class _Member:
-    """One of the fused systems, or the only one."""
-
-    def __init__(self, spec: Mapping[str, Any], arrays: Arrays, norm: str, top: float) -> None:
-        config, recipe = Config.model_validate(spec["config"]), factory.Recipe(**spec["recipe"])
-        self.front = frontends.of(config, recipe.kind, lambda: spec["dimensions"])
-        trained = {name: _below(arrays, name) for name in {key.partition("/")[0] for key in arrays}}
-        self.cohort = trained.pop("cohort", {})
-        self.system = factory.build(recipe, trained)
-        self.encode: Callable[[list[Array]], Arrays]
-        if "network" in trained:
-            plan = networks.architecture(recipe.kind, self.front)
-            self.encode = partial(networks.sample_embeddings, networks.load_network(plan, trained["network"]), plan)
-        else:
-            self.encode = partial(
-                sample_statistics, factory.from_arrays(GMM, trained["ubm"]), regions=self.front.regions
-            )
-        self.normaliser = Normaliser(norm, top, self.cohort.get("t_spread", np.empty((0, 2))))
-
-    def enroll(self, loaded: Sequence[tuple[Any, Sample]]) -> tuple[Array, Array]:
-        model = self.system.enroll(*self._represent(loaded))
-        if "z_probes" not in self.cohort:
-            return model, np.ones((1, 2))
-        return model, self.normaliser.spread(self.system.compare(model, self.cohort["z_probes"]))
-
-    def score(self, models: Sequence[Array], spreads: Sequence[Array], loaded: Sequence[tuple[Any, Sample]]) -> Array:
-        probe = self.system.prepare(*self._represent(loaded))
-        scores = np.concatenate([self.system.compare(model, probe) for model in models])
-        t_scores = self.system.compare(self.cohort.get("t_models", models[0][:0]), probe)
-        return self.normaliser.apply(scores, np.concatenate(spreads), t_scores)[:, 0]
-
-    def _represent(self, loaded: Sequence[tuple[Any, Sample]]) -> tuple[Arrays, Array]:
-        vectors = []
-        for decoded, sample in loaded:
-            try:
-                vectors.append(self.front.extract(self.front.normalise(decoded, sample)))
-            except ValueError as error:
-                raise UserError(f"Cannot use {sample.file}: {error}. Give another file.") from error
-        return self.encode(vectors), np.zeros(len(vectors), np.int64)
-
-
-def _below(arrays: Arrays, group: str) -> Arrays:
-    return {name.partition("/")[2]: array for name, array in arrays.items() if name.startswith(f"{group}/")}
+def _eyes(marks: Marks) -> Marks:
+    return tuple(checked(marks, "eyes", 4).tolist())

@@ -1,4 +1,4 @@
-"""Geometric normalisation of a face (section 2.1)."""
+"""Geometric normalisation of a face (section 2.1). A point is a complex number, x + iy."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,10 @@ import numpy as np
 from PIL import Image
 
 from sessvar_cli.arrays import Array, Marks
-from sessvar_cli.kernels.compiled import kernel
 
 Eyes = Marks  # x and y of the person's right eye (the smaller x), then of the left
+MAX_POINTS = 12  # along each side of a pixel
+HALF = np.float32(0.5005)  # sums of thousandths that end in .5 round up, whatever float32 made of them
 
 
 class Frame(NamedTuple):
@@ -21,64 +22,73 @@ class Frame(NamedTuple):
 
 
 PAPER = Frame()
-MAX_POINTS = 12  # along each side of a pixel
+
+
+class Similarity(NamedTuple):
+    """The crop's pixel p lies at origin + step p in the image."""
+
+    origin: complex
+    step: complex
+
+    @classmethod
+    def fit(cls, in_crop: Array, in_image: Array) -> "Similarity":
+        """By least squares, which is exact for two points."""
+        centred = in_crop - in_crop.mean()
+        step = np.vdot(centred, in_image) / np.vdot(centred, centred)
+        return cls(in_image.mean() - step * in_crop.mean(), step)
+
+    def box(self, shape: tuple[int, int], size: tuple[int, int]) -> tuple[int, int, int, int]:
+        """The left, top, right and bottom of all that a crop of this shape reads, within an image of this size."""
+        corners = self.origin + self.step * np.array([complex(x, y) for x in (-1, shape[1]) for y in (-1, shape[0])])
+        left, right = np.clip([corners.real.min(), corners.real.max() + 2], 0, size[0]).astype(int).tolist()
+        top, bottom = np.clip([corners.imag.min(), corners.imag.max() + 2], 0, size[1]).astype(int).tolist()
+        return left, top, right, bottom
 
 
 def crop(image: Image.Image, eyes: Eyes, frame: Frame = PAPER, antialias: bool = False) -> Array:
-    """One bilinear similarity warp of the grey image; zero outside it.
+    """The grey face (H, W), with its eyes where the frame puts them."""
+    right = complex((frame.width - 1 - frame.eye_distance) / 2, frame.eye_row)
+    similarity = Similarity.fit(np.array([right, right + frame.eye_distance]), np.array(eyes, float).view(complex))
+    return warp(image, similarity, (frame.height, frame.width), antialias).astype(np.float64)
+
+
+def warp(
+    image: Image.Image, to_image: Similarity, shape: tuple[int, int], antialias: bool, colour: bool = False
+) -> Array:
+    """One bilinear warp, in float32; zero outside the image.
 
     With `antialias`, each pixel is the mean of a grid of points about one source pixel apart.
     """
-    right, left = complex(*eyes[:2]), complex(*eyes[2:])
-    step = (left - right) / frame.eye_distance
-    origin = right - step * complex((frame.width - 1 - frame.eye_distance) / 2, frame.eye_row)
-    corners = [origin + step * complex(x, y) for x in (-1, frame.width) for y in (-1, frame.height)]
-    xs, ys = [corner.real for corner in corners], [corner.imag for corner in corners]
-    x0, x1 = (min(max(int(x), 0), image.width) for x in (min(xs), max(xs) + 2))
-    y0, y1 = (min(max(int(y), 0), image.height) for y in (min(ys), max(ys) + 2))
-    points = min(max(1, round(abs(step))), MAX_POINTS) if antialias else 1
-    return _warp(grey(image.crop((x0, y0, x1, y1))), origin - complex(x0, y0), step, frame.height, frame.width, points)
+    import cv2
+
+    box = to_image.box(shape, image.size)
+    part = image.crop(box)
+    if not (part.width and part.height):
+        return np.zeros(shape, np.float32)
+    points = min(max(1, round(abs(to_image.step))), MAX_POINTS) if antialias else 1
+    step = to_image.step / points
+    first = to_image.origin - complex(*box[:2]) - step * (1 + 1j) * (points - 1) / 2
+    matrix = np.array([[step.real, -step.imag, first.real], [step.imag, step.real, first.imag]])
+    pixels = np.asarray(part).astype(np.float32) if colour else grey(part)
+    height, width = shape
+    fine = cv2.warpAffine(
+        pixels, matrix, (width * points, height * points), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    )
+    return cv2.resize(fine, (width, height), interpolation=cv2.INTER_AREA)
 
 
 def resize(image: Image.Image, frame: Frame = PAPER) -> Array:
-    """Bring an image that is a face crop already to the frame's size."""
+    """Bring an image that is a face crop already to the frame's size.
+
+    The filter is a triangle as wide as the reduction, which OpenCV lacks, and with which packed models were trained.
+    """
     resized = Image.fromarray(grey(image)).resize((frame.width, frame.height), Image.Resampling.BILINEAR)
     return np.asarray(resized, np.float64)
 
 
 def grey(image: Image.Image) -> Array:
-    """(H, W) in float32. RGB becomes 0.299 R + 0.587 G + 0.114 B, rounded, which Pillow only approximates."""
-    if image.mode != "RGB":
-        return np.array(image, np.float32)
-    return _luminance(np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)).reshape(image.height, image.width)
+    """(H, W) in float32. RGB becomes 0.299 R + 0.587 G + 0.114 B, rounded, which 8-bit arithmetic only approximates."""
+    import cv2
 
-
-@kernel
-def _luminance(rgbx: Array) -> Array:
-    levels = np.empty(len(rgbx) // 4, np.float32)
-    for i in range(len(levels)):
-        thousandths = np.uint32(299 * rgbx[4 * i] + 587 * rgbx[4 * i + 1] + 114 * rgbx[4 * i + 2] + 500)
-        levels[i] = np.uint32(thousandths // np.uint32(1000))
-    return levels
-
-
-@kernel
-def _warp(image: Array, origin: complex, step: complex, height: int, width: int, points: int) -> Array:
-    rows, columns = image.shape
-    padded = np.zeros((rows + 2, columns + 2), np.float32)
-    for row in range(rows):
-        for column in range(columns):
-            padded[row + 1, column + 1] = image[row, column]
-    face, fine = np.zeros((height, width)), step / points
-    first = origin + (1 + 1j) - fine * (1 + 1j) * (points - 1) / 2
-    for i in range(height * points):
-        for offset in range(points):
-            for j in range(width):
-                source = first + fine * complex(j * points + offset, i)
-                if 0 <= source.imag < rows + 1 and 0 <= source.real < columns + 1:
-                    y, x, one = np.uint64(source.imag), np.uint64(source.real), np.uint64(1)
-                    down, across = source.imag - y, source.real - x
-                    top = (1 - across) * padded[y, x] + across * padded[y, x + one]
-                    bottom = (1 - across) * padded[y + one, x] + across * padded[y + one, x + one]
-                    face[i // points, j] += (1 - down) * top + down * bottom
-    return face / points**2
+    pixels = np.asarray(image).astype(np.float32)
+    return pixels if pixels.ndim == 2 else np.floor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) + HALF)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sessvar_cli.arrays import Array
+from sessvar_cli.arrays import Array, ArrayModel
 
 PLDA_ITERATIONS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Backend:
+class Backend(ArrayModel):
     mean: Array  # (R,)
     whitening: Array  # (R, R)
     projection: Array  # (R, R'): LDA, then WCCN
@@ -34,7 +34,7 @@ class Backend:
 
 
 @dataclass(frozen=True, eq=False)
-class PLDA:
+class PLDA(ArrayModel):
     """The two-covariance model, in axes where sessions have covariance I and people diag(between)."""
 
     centre: Array  # (R,)

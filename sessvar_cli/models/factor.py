@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sessvar_cli.arrays import Array
+from sessvar_cli.arrays import Array, ArrayModel
 from sessvar_cli.models.statistics import Sessions, Statistics
 from sessvar_cli.models.subspace import Posterior, Subspace
 
@@ -17,7 +17,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class FactorModel:
+class FactorModel(ArrayModel):
     variances: Array  # (C, M): the UBM's
     D: Array  # (C, M): the diagonal
     U: Array  # (C, M, n_x) float32

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sessvar_cli.arrays import Array
+from sessvar_cli.arrays import Array, ArrayModel
 from sessvar_cli.kernels.posteriors import CUT, aligned_zeros, weighted_sums
 from sessvar_cli.kernels.simd import WORD
 
@@ -20,7 +20,7 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class GMM:
+class GMM(ArrayModel):
     weights: Array  # (C,)
     means: Array  # (C, M)
     variances: Array  # (C, M)

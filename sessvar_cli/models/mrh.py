@@ -3,7 +3,7 @@
 import numpy as np
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.kernels.compiled import kernel
+from sessvar_cli.kernels.differences import negated_l1
 
 
 def histograms(region_counts: Array) -> Array:
@@ -12,15 +12,6 @@ def histograms(region_counts: Array) -> Array:
     return (region_counts / np.where(totals > 0, totals, 1)).reshape(len(totals), -1)
 
 
-@kernel
 def similarity(models: Array, probes: Array) -> Array:
     """Eq. 15 for every pair, negated so that a high score means a match."""
-    scores = np.empty((len(models), len(probes)), np.float32)
-    for start in range(0, len(probes), 32):  # these probes stay in the cache while the models pass
-        for i in range(len(models)):
-            for j in range(start, min(start + 32, len(probes))):
-                distance = np.float32(0)
-                for k in range(models.shape[1]):
-                    distance += abs(models[i, k] - probes[j, k])
-                scores[i, j] = -distance
-    return scores
+    return negated_l1(models, probes)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sessvar_cli.arrays import Array
+from sessvar_cli.arrays import Array, ArrayModel
 from sessvar_cli.kernels import symmetric
 from sessvar_cli.models.corpus import Map
 from sessvar_cli.models.statistics import Sessions, Statistics
@@ -36,7 +36,7 @@ class Accumulator(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Subspace:
+class Subspace(ArrayModel):
     basis: Array  # (C, M, R) float32
     variances: Array  # (C, M): the UBM's
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL.Image import Image
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.config.schema import NETWORKS, Config
+from sessvar_cli.config.schema import Config
 from sessvar_cli.formats import bob
 from sessvar_cli.frontend import crop, dct, filterbanks
 from sessvar_cli.frontend.tan_triggs import tan_triggs
@@ -19,6 +19,7 @@ from sessvar_cli.modalities.speech import audio
 from sessvar_cli.protocols.protocol import Sample
 
 MRH_GRID = 3
+NETWORKS = ()
 
 
 @dataclass(frozen=True)

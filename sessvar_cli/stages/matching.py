@@ -1,6 +1,6 @@
 """The stages `enroll` and `score`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,36 +8,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
-from sessvar_cli.config.schema import Config
 from sessvar_cli.protocols.protocol import Group, Protocol, Template
-from sessvar_cli.stages.frontends import FrontEnd
-from sessvar_cli.stages.pools import BATCH_SAMPLES, PerSample, Selection, batches, holding
-from sessvar_cli.systems import factory
+from sessvar_cli.stages.loader import SystemLoader
+from sessvar_cli.stages.shards import BATCH_SAMPLES, PerSample, Selection, batches, holding
 from sessvar_cli.systems.base import System
-from sessvar_cli.systems.mixture import FactorSystem
 from sessvar_cli.workspace import digests, files, memo
 from sessvar_cli.workspace.artifact import Artifact, Task
 from sessvar_cli.workspace.files import Stored
 
-EXACT_SAMPLES = 16  # probes in a file of exact scores, each of which costs a pass over the probe
+FEATURE_SAMPLES = 16  # probes in a file, where each score costs a pass over the probe's features
+Files = Sequence[tuple[slice, Stored]]  # each with the rows of its templates
 
 
 @dataclass(frozen=True, eq=False)
 class Blueprint:
     """A system, as the artifacts that it is made of."""
 
-    recipe: factory.Recipe
-    config: Config
-    front: FrontEnd
+    system: System
     protocol: Protocol
-    params: Mapping[str, Any]  # the keys behind the recipe
     features: Sequence[PerSample]
-    samples: Sequence[PerSample]  # statistics or embeddings
+    encoded: Sequence[PerSample]
     trained: Mapping[str, Artifact]
-
-    def loader(self, scope: str) -> Callable[[], System]:
-        stored = {name: artifact.stored() for name, artifact in self.trained.items()}
-        return partial(memo.remember, scope, "system", partial(_system, self.recipe, stored))
 
 
 class Batch(NamedTuple):
@@ -48,118 +39,130 @@ class Batch(NamedTuple):
     rows: slice
     templates: Sequence[Template]
 
-    @property
-    def members(self) -> list[Sequence[Any]]:
-        return [template.samples for template in self.templates]
+
+@dataclass(frozen=True, eq=False)
+class Templates:
+    """A batch's samples, as a task reads them."""
+
+    ids: list[str]
+    group: str
+    role: str
+    selection: Selection | None  # None for a system that reads only the trials
+
+    def load(self, fields: Sequence[str]) -> tuple[Arrays, Array, Array]:
+        """The samples, their owners, and each template's number of vectors."""
+        if self.selection is None:
+            names = files.encode(f"{self.group}/{self.role}/{id}" for id in self.ids)
+            return {"templates": names}, np.arange(len(names)), np.ones(len(names), np.int64)
+        samples, owner = self.selection.load(*fields), self.selection.owner
+        return samples, owner, np.bincount(owner, samples["lengths"]).astype(np.int64)
 
 
 class ByTemplate(Artifact):
     """One file for each batch of the templates that have certain roles."""
 
+    roles: Sequence[str]
+
     def __init__(
         self,
-        system: Blueprint,
-        roles: Sequence[str],
-        limit: int,
+        blueprint: Blueprint,
         params: Mapping[str, Any],
-        inputs: Sequence[Artifact],
-        sources: Sequence[PerSample],
-        more: object = None,
+        inputs: Sequence[Artifact] = (),
+        from_features: bool = False,
+        trials: object = None,
     ) -> None:
-        self.system, self.batches = system, list(_batches(system.protocol, roles, limit))
+        self.blueprint = blueprint
+        self.protocol = blueprint.protocol
+        self.sources = blueprint.features if from_features else blueprint.encoded
+        self.batches = list(_batches(self.protocol, self.roles, FEATURE_SAMPLES if from_features else BATCH_SAMPLES))
         self.parts = [f"{batch.group}-{batch.role}-{batch.rows.start:07}" for batch in self.batches]
         templates = [template for batch in self.batches for template in batch.templates]
-        listed = digests.of_value([self.parts, [(*one[:2], [s.name for s in one.samples]) for one in templates], more])
-        inputs = [*inputs, *system.trained.values(), *holding(sources, (s for one in templates for s in one.samples))]
-        super().__init__(system.config.work, system.recipe.kind, params, inputs, {f"list of {roles[0]}": listed})
+        members = [(one.subject, one.id, [sample.name for sample in one.samples]) for one in templates]
+        listed = {f"list of {self.roles[0]}": digests.of_value([self.parts, members, trials])}
+        sources = holding(self.sources, (sample for template in templates for sample in template.samples))
+        system = blueprint.system
+        super().__init__(
+            system.config.work, system.name, params, [*inputs, *blueprint.trained.values(), *sources], listed
+        )
 
-    def files(self, group: str, role: str) -> list[tuple[slice, Stored]]:
-        return [(batch.rows, self.stored(i)) for i, batch in enumerate(self.batches) if batch[:2] == (group, role)]
+    def loader(self) -> SystemLoader:
+        return SystemLoader.of(self.blueprint.system, self.blueprint.trained, self)
+
+    def templates(self, batch: Batch) -> Templates:
+        selection = Selection.of(self.sources, [one.samples for one in batch.templates]) if self.sources else None
+        return Templates([one.id for one in batch.templates], batch.group, batch.role, selection)
+
+    def batches_of(self, group: str, role: str) -> dict[int, Batch]:
+        return {i: batch for i, batch in enumerate(self.batches) if (batch.group, batch.role) == (group, role)}
+
+    def files(self, group: str, role: str) -> Files:
+        return [(batch.rows, self.stored(i)) for i, batch in self.batches_of(group, role).items()]
 
 
 class Enroll(ByTemplate):
     stage = "enroll"
+    roles = ("models", "t_models")
 
-    def __init__(self, system: Blueprint) -> None:
-        super().__init__(system, ("models", "t_models"), BATCH_SAMPLES, system.params, (), system.samples)
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint, blueprint.system.enrolment_keys() | blueprint.system.plug_in_keys)
 
     def task(self, index: int) -> Task:
-        batch = self.batches[index]
-        selection = Selection.of(self.system.samples, batch.members)
-        return partial(_enroll, self.system.loader(self.lineage(0)), selection, [one.id for one in batch.templates])
+        return partial(_enroll, self.loader(), self.templates(self.batches[index]))
 
 
 class Score(ByTemplate):
     stage = "score"
+    roles = ("probes", "z_probes")
 
     def __init__(self, models: Enroll) -> None:
-        system, self.models = models.system, models
-        self.method = system.config.scoring if system.recipe.kind in ("gmm", "isv", "jfa") else "linear"
-        linear = self.method == "linear"
-        pairs = [group.pairs is not None and digests.of_array(group.pairs) for group in system.protocol.groups.values()]
-        limit, sources = (BATCH_SAMPLES, system.samples) if linear else (EXACT_SAMPLES, system.features)
-        super().__init__(system, ("probes", "z_probes"), limit, {"scoring": self.method}, [models], sources, pairs)
-        self.sources = sources
+        self.models = models
+        system = models.blueprint.system
+        pairs = [group.pairs is not None and digests.of_array(group.pairs) for group in models.protocol.groups.values()]
+        super().__init__(models.blueprint, system.scoring_keys(), [models], system.probes_with_features, pairs)
+        self.system = self.blueprint
 
     def task(self, index: int) -> Task:
         batch = self.batches[index]
-        wanted = _rivals(self.system.protocol.groups[batch.group], batch)
-        models, cohort = (self.models.files(batch.group, role) for role in ("models", "t_models"))
-        scorer = _Scorer(self.lineage(0), self.system.loader(self.lineage(0)), self.method)
-        selection = Selection.of(self.sources, batch.members)
-        return partial(scorer.score, selection, [one.id for one in batch.templates], wanted, models, cohort)
+        wanted = _rivals(self.protocol.groups[batch.group], batch)
+        models, cohort = (self.models.files(batch.group, role) for role in self.models.roles)
+        return partial(_score, self.loader(), self.templates(batch), wanted, models, cohort)
 
 
-@dataclass(frozen=True)
-class _Scorer:
-    scope: str
-    load: Callable[[], System]
-    method: str
+def prepare(system: System, templates: Templates) -> tuple[Array, Array]:
+    """The probes, and each one's number of vectors."""
+    samples, owner, lengths = templates.load(["features"] if system.probes_with_features else system.fields)
+    return system.prepare(samples, owner), lengths
 
-    def score(
-        self,
-        probes: Selection,
-        ids: list[str],
-        wanted: Array,
-        models: Sequence[tuple[slice, Stored]],
-        cohort: Sequence[tuple[slice, Stored]],
-    ) -> Arrays:
-        compare, lengths = self._comparison(probes)
 
-        def block(stored: Stored, rows: Array | slice) -> Array:
-            enrolled = memo.remember(self.scope, stored, stored.read, lambda arrays: arrays["models"].nbytes)
-            scores = compare(enrolled["models"][rows])
-            scores[enrolled["lengths"][rows] == 0] = scores[:, lengths == 0] = np.nan
-            return scores
+def _enroll(load: SystemLoader, templates: Templates) -> Arrays:
+    system = load()
+    samples, owner, lengths = templates.load(system.fields)
+    return {"models": system.enroll(samples, owner), "lengths": lengths, "ids": files.encode(templates.ids)}
 
-        blocks = []
-        for rows, stored in models:
-            if len(local := wanted[(rows.start <= wanted) & (wanted < rows.stop)] - rows.start):
-                blocks.append(block(stored, local if len(local) < rows.stop - rows.start else slice(None)))
-        empty = np.empty((0, len(ids)), np.float32)
-        return {
-            "scores": np.concatenate([empty, *blocks]),
-            "model_rows": wanted,
-            "cohort_scores": np.concatenate([empty, *(block(stored, slice(None)) for _, stored in cohort)]),
-            "probe_ids": files.encode(ids),
-        }
 
-    def _comparison(self, selection: Selection) -> tuple[Callable[[Array], Array], Array]:
-        """What scores models against these probes, and each probe's number of vectors."""
-        system, owner = self.load(), selection.owner
-        if self.method == "linear":
-            samples = selection.load(*system.fields)
-            return partial(system.compare, probes=system.prepare(samples, owner)), np.bincount(
-                owner, samples["lengths"]
-            )
-        assert isinstance(system, FactorSystem)
-        vectors, shared = selection.vectors(), self.method == "exact-shared"
-        probes = [[vectors[i] for i in np.flatnonzero(owner == probe)] for probe in range(owner[-1] + 1)]
+def _score(load: SystemLoader, templates: Templates, wanted: Array, models: Files, cohort: Files) -> Arrays:
+    system = load()
+    probes, lengths = prepare(system, templates)
 
-        def compare(models: Array) -> Array:
-            return np.column_stack([system.exact(models, probe, shared) for probe in probes]).astype(np.float32)
+    def block(stored: Stored, rows: Array | slice) -> Array:
+        enrolled = memo.remember(load.scope, stored, stored.read, lambda arrays: arrays["models"].nbytes)
+        scores = np.asarray(system.compare(enrolled["models"][rows], probes), np.float32)
+        scores[enrolled["lengths"][rows] == 0] = np.nan
+        scores[:, lengths == 0] = np.nan
+        return scores
 
-        return compare, np.bincount(owner, [len(sample) for sample in vectors])
+    blocks = []
+    for rows, stored in models:
+        local = wanted[slice(*wanted.searchsorted([rows.start, rows.stop]))] - rows.start
+        if len(local):
+            blocks.append(block(stored, local if len(local) < rows.stop - rows.start else slice(None)))
+    empty = np.empty((0, len(probes)), np.float32)
+    return {
+        "scores": np.concatenate([empty, *blocks]),
+        "model_rows": wanted,
+        "cohort_scores": np.concatenate([empty, *(block(stored, slice(None)) for _, stored in cohort)]),
+        "probe_ids": files.encode(templates.ids),
+    }
 
 
 def _batches(protocol: Protocol, roles: Sequence[str], limit: int) -> Iterator[Batch]:
@@ -175,14 +178,3 @@ def _rivals(group: Group, batch: Batch) -> Array:
     if group.pairs is None or batch.role == "z_probes":
         return np.arange(len(group.models), dtype=np.int32)
     return np.unique(group.pairs[0, group.span(batch.rows)])
-
-
-def _system(recipe: factory.Recipe, stored: Mapping[str, Stored]) -> System:
-    return factory.build(recipe, {name: file.read() for name, file in stored.items()})
-
-
-def _enroll(load: Callable[[], System], selection: Selection, ids: list[str]) -> Arrays:
-    system = load()
-    samples = selection.load(*system.fields)
-    lengths = np.bincount(selection.owner, samples["lengths"]).astype(np.int64)
-    return {"models": system.enroll(samples, selection.owner), "lengths": lengths, "ids": files.encode(ids)}

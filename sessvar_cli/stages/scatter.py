@@ -1,6 +1,5 @@
 """The within- and between-class ratios of section 6, as an artifact."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -8,10 +7,9 @@ import numpy as np
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.evaluation.variation import Scatter, ratios
 from sessvar_cli.protocols.protocol import by_person
+from sessvar_cli.stages.loader import SystemLoader
 from sessvar_cli.stages.matching import Blueprint
-from sessvar_cli.stages.pools import Selection, batches, holding
-from sessvar_cli.systems.base import System
-from sessvar_cli.systems.mixture import FactorSystem
+from sessvar_cli.stages.shards import Selection, batches, holding, identity
 from sessvar_cli.workspace import digests
 from sessvar_cli.workspace.artifact import Artifact, Task
 
@@ -23,20 +21,21 @@ class Analyze(Artifact):
 
     stage = "analyze"
 
-    def __init__(self, system: Blueprint) -> None:
-        group = system.protocol.groups[system.protocol.reported]
-        samples = sorted({s for one in (*group.models, *group.probes) for s in one.samples}, key=lambda s: s[:3])
+    def __init__(self, blueprint: Blueprint) -> None:
+        group = blueprint.protocol.groups[blueprint.protocol.reported]
+        samples = sorted({sample for one in (*group.models, *group.probes) for sample in one.samples}, key=identity)
         people = by_person(samples)
-        self.system, self.batches = (system, [people[rows] for rows in batches([len(person) for person in people])])
+        self.blueprint = blueprint
+        self.batches = [people[rows] for rows in batches([len(person) for person in people])]
         self.parts = [f"{index:05}" for index in range(len(self.batches))]
-        inputs = [*system.trained.values(), *holding(system.samples, samples)]
-        listed = {"analysed samples": digests.of_value([sample[:3] for sample in samples])}
-        super().__init__(system.config.work, system.recipe.kind, system.params, inputs, listed)
+        system = blueprint.system
+        inputs = [*blueprint.trained.values(), *holding(blueprint.encoded, samples)]
+        listed = {"analysed samples": digests.of_value([identity(sample) for sample in samples])}
+        super().__init__(system.config.work, system.name, system.enrolment_keys() | system.plug_in_keys, inputs, listed)
 
     def task(self, index: int) -> Task:
-        return partial(
-            _scatter, self.system.loader(self.lineage(0)), Selection.of(self.system.samples, self.batches[index])
-        )
+        load = SystemLoader.of(self.blueprint.system, self.blueprint.trained, self)
+        return partial(_scatter, load, Selection.of(self.blueprint.encoded, self.batches[index]))
 
     def ratios(self) -> dict[str, float]:
         parts = [self.stored(index).read() for index in range(len(self.parts))]
@@ -47,9 +46,8 @@ class Analyze(Artifact):
         return dict(zip(("within_ratio", "between_ratio"), ratios(client, whole), strict=True))
 
 
-def _scatter(load: Callable[[], System], selection: Selection) -> Arrays:
+def _scatter(load: SystemLoader, selection: Selection) -> Arrays:
     system = load()
-    assert isinstance(system, FactorSystem)
     samples = selection.load(*system.fields)
     acquired: Array = samples["lengths"] > 0
     client, session = system.decompose(samples)

@@ -1,4 +1,1 @@
-"""Verification systems: how samples become models and probes, and how those are compared.
-
-The stages and a packed model both score through this one interface. Arrays in, arrays out.
-"""
+"""Verification systems. Each is one class: what it needs trained, and how it encodes, enrols and compares."""

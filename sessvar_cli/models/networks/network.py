@@ -15,7 +15,8 @@ class Network(nn.Module):
     def __init__(self, plan: Architecture) -> None:
         super().__init__()
         self.backbone, self.pooling = _parts(plan)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload,unused-ignore]
+        if plan.width % 8 == 0:  # faster, but PyTorch 2.13 corrupts the heap with it on AVX2 for 2, 4 or 6 channels
+            self.to(memory_format=torch.channels_last)  # type: ignore[call-overload,unused-ignore]
 
     @classmethod
     def trained(cls, plan: Architecture, arrays: Arrays, device: str = "cpu") -> "Network":

@@ -1,0 +1,49 @@
+"""The stages `stats` and `embed`: what a system makes of each sample."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from sessvar_cli.arrays import Arrays
+from sessvar_cli.stages.loader import SystemLoader
+from sessvar_cli.stages.reading import Sources, reading_keys
+from sessvar_cli.stages.shards import PerSample, SampleSet, unstack
+from sessvar_cli.systems.base import System, stacked
+from sessvar_cli.workspace import files
+from sessvar_cli.workspace.artifact import Artifact, Task
+
+
+class Encode(PerSample):
+    """From stored features or, for a system without a front end, from the samples themselves."""
+
+    def __init__(
+        self, system: System, samples: SampleSet, features: PerSample | None, trained: Mapping[str, Artifact]
+    ) -> None:
+        self.stage = system.encoded_by
+        self.system = system
+        self.trained = {name: trained[name] for name in system.encoder}
+        params = system.encoding_keys() | ({} if features else reading_keys(system.config, samples))
+        super().__init__(system.config.work, samples, params, features, list(self.trained.values()))
+        if self.stage == "embed":
+            self.tags.append(system.name)
+
+    def task(self, index: int) -> Task:
+        load = SystemLoader.of(self.system, self.trained, self)
+        if self.source:
+            return partial(_of_features, load, self.source.stored(index))
+        opened = self.system.reads == "samples"
+        return partial(
+            _of_samples, load, Sources.of(self.system.config, self.samples, self.samples.shards[index], opened)
+        )
+
+
+def _of_features(load: SystemLoader, features: files.Stored) -> Arrays:
+    shard = features.read()
+    return stacked(map(load().measured, unstack(shard))) | {"ids": shard["ids"]}
+
+
+def _of_samples(load: SystemLoader, sources: Sources) -> Arrays:
+    system = load()
+    rows = sources.convert(system.represent, lambda: system.measured(np.empty(0)))
+    return stacked(rows) | {"ids": files.encode(sample.name for sample in sources.samples)}

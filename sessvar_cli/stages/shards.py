@@ -1,0 +1,154 @@
+"""Samples in shards: how they are cut, and how any of them are read back."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sessvar_cli.arrays import Array, Arrays
+from sessvar_cli.protocols.protocol import Protocol, Sample
+from sessvar_cli.workspace import digests
+from sessvar_cli.workspace.artifact import Artifact
+from sessvar_cli.workspace.files import Stored
+
+SHARD_SAMPLES = 64
+SHARD_BYTES = 16 << 20  # of source files: long recordings and large photos make smaller shards
+BATCH_SAMPLES = 256
+Contents = Mapping[str, tuple[str, int]]  # each file's digest and size
+
+
+class SampleSet:
+    """Samples that are keyed and sharded together."""
+
+    def __init__(self, name: str, samples: Iterable[Sample], contents: Contents) -> None:
+        self.name = name
+        self.contents = contents
+        self.shards: list[list[Sample]] = []
+        size = 0
+        for sample in sorted(samples, key=identity):
+            if not self.shards or len(self.shards[-1]) == SHARD_SAMPLES or size > SHARD_BYTES:
+                self.shards.append([])
+                size = 0
+            self.shards[-1].append(sample)
+            size += contents[sample.file][1]
+        self.places = {sample: (i, row) for i, shard in enumerate(self.shards) for row, sample in enumerate(shard)}
+        self.digests = [
+            digests.of_value([(*identity(sample), sample.marks, self.content(sample)) for sample in shard])
+            for shard in self.shards
+        ]
+
+    def content(self, sample: Sample) -> str:
+        """The digest of its file."""
+        return self.contents[sample.file][0]
+
+
+def identity(sample: Sample) -> tuple[str, str, str]:
+    """What tells samples apart and orders them, wherever their files lie."""
+    return sample.subject, sample.id, sample.view
+
+
+def split(protocol: Protocol, ubm_subset: str | None, contents: Contents) -> list[SampleSet]:
+    """The UBM's samples, the rest of train, and all others, so that a key covers only what its stage reads."""
+    train = set(protocol.train[""])
+    ubm = set(protocol.train[ubm_subset or ""])
+    parts = {"ubm" if ubm != train else "train": ubm, "other train": train - ubm}
+    parts["test"] = set(protocol.test_samples()) - ubm - train
+    return [SampleSet(name, samples, contents) for name, samples in parts.items() if samples]
+
+
+def of_folds(folds: Iterable[Protocol], contents: Contents) -> SampleSet:
+    """One set for all folds, so that the work on a sample is done once, whichever part it plays in each."""
+    samples: set[Sample] = set()
+    for fold in folds:
+        samples.update(*fold.train.values(), fold.test_samples())
+    return SampleSet("all", samples, contents)
+
+
+class PerSample(Artifact):
+    """One file for each shard of a set, made from the same shard of `source` and from the `models`."""
+
+    def __init__(
+        self,
+        work: Path,
+        samples: SampleSet,
+        params: Mapping[str, Any],
+        source: "PerSample | None" = None,
+        models: Sequence[Artifact] = (),
+    ) -> None:
+        inputs = [source, *models] if source else models
+        listed = {f"{samples.name} samples": digests.of_value(samples.digests)}
+        super().__init__(work, samples.name, params, inputs, listed)
+        self.samples = samples
+        self.source = source
+        self.models = models
+        self.parts = [f"{index:05}" for index in range(len(samples.shards))]
+
+    def lineage(self, index: int) -> str:
+        source = self.source and self.source.stored(index).digest
+        models: Sequence[str | None] = [model.stored().digest for model in self.models] or (None,)
+        return digests.of_value([self.family, self.samples.digests[index], [source, *models]])
+
+
+class Rows(NamedTuple):
+    """Some of a shard's samples."""
+
+    stored: Stored
+    rows: list[int]
+    places: list[int]  # in the selection
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Rows of several shards, in groups. It names files, and so can travel to another machine."""
+
+    sources: Sequence[Rows]
+    owner: Array  # (S,): the group of each row
+
+    @classmethod
+    def of(cls, artifacts: Sequence[PerSample], groups: Sequence[Sequence[Sample]]) -> "Selection":
+        found: dict[tuple[PerSample, int], Rows] = {}
+        for place, sample in enumerate(sample for group in groups for sample in group):
+            artifact = next(one for one in artifacts if sample in one.samples.places)
+            shard, row = artifact.samples.places[sample]
+            if (artifact, shard) not in found:
+                found[artifact, shard] = Rows(artifact.stored(shard), [], [])
+            found[artifact, shard].rows.append(row)
+            found[artifact, shard].places.append(place)
+        return cls(list(found.values()), np.arange(len(groups)).repeat([len(group) for group in groups]))
+
+    def load(self, *fields: str) -> Arrays:
+        """Datasets with one row for each sample, and `lengths`. A row of `features` is a sample's vectors."""
+        loaded: Arrays = {}
+        for stored, rows, places in self.sources:
+            shard = stored.read("lengths", *fields)
+            if "features" in shard:
+                shard["features"] = np.fromiter((vectors.copy() for vectors in unstack(shard)), object)
+            for name, array in shard.items():
+                if name not in loaded:
+                    loaded[name] = np.empty((len(self.owner), *array.shape[1:]), array.dtype)
+                for row, place in zip(rows, places, strict=True):
+                    loaded[name][place] = array[row]
+        return loaded
+
+
+def holding(artifacts: Sequence[PerSample], samples: Iterable[Sample]) -> list[PerSample]:
+    """Those of the artifacts that hold any of the samples."""
+    wanted = set(samples)
+    return [one for one in artifacts if not wanted.isdisjoint(one.samples.places)]
+
+
+def unstack(shard: Arrays, name: str = "features") -> list[Array]:
+    """Samples vary in length, so a shard stores them end to end."""
+    return np.split(shard[name], shard["lengths"].cumsum()[:-1])
+
+
+def batches(sizes: Sequence[int], limit: int = BATCH_SAMPLES) -> Iterator[slice]:
+    """Runs of whole groups with about equal numbers of samples: an even number of runs, to share out well."""
+    ends = np.cumsum(sizes)
+    if len(ends):
+        count = 2 * -(-ends[-1] // (2 * limit))
+        cuts = ends.searchsorted(np.arange(1, count) * ends[-1] / count, "right")
+        yield from (slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), len(ends)})))

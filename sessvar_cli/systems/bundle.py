@@ -1,0 +1,132 @@
+"""What a packed model holds: one or more systems with their cohorts, and the calibration that joins them."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sessvar_cli import registry
+from sessvar_cli.arrays import Array, Arrays, by_group, nested
+from sessvar_cli.config import locations
+from sessvar_cli.config.loading import validate
+from sessvar_cli.config.schema import Config, Settings
+from sessvar_cli.errors import UserError
+from sessvar_cli.protocols.protocol import Sample
+from sessvar_cli.scoring.calibration import Calibration
+from sessvar_cli.scoring.normalisation import FLOOR, Normaliser
+from sessvar_cli.systems.base import System, declare
+from sessvar_cli.systems.matcher import Matcher
+from sessvar_cli.workspace import files
+
+log = logging.getLogger(__name__)
+PACK = "pack"  # the stage in the header of a packed model
+
+
+class Bundle:
+    """It encodes, enrols, prepares and compares as a system does. A model or a probe is one record of an array."""
+
+    def __init__(self, header: files.Header, arrays: Arrays) -> None:
+        groups = by_group(arrays)
+        self.header = header
+        self.calibration = Calibration(groups["calibration"]["weights"], groups["calibration"]["offset"])
+        self.matchers = {
+            str(number): _matcher(header, member, by_group(groups.get(str(number), {})))
+            for number, member in enumerate(header["members"])
+        }
+        self.config = self.matchers["0"].system.config
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        members = self.matchers.items()
+        return tuple(f"{number}/{name}" for number, one in members for name in (*one.system.fields, "lengths"))
+
+    def represent(self, decoded: Any, sample: Sample) -> Arrays:
+        encoded = self._joined(matcher.system.represent(decoded, sample) for matcher in self.matchers.values())
+        return encoded | {"lengths": encoded["0/lengths"]}
+
+    def blank(self) -> Arrays:
+        return self._joined(matcher.system.measured(np.empty(0)) for matcher in self.matchers.values())
+
+    def enroll(self, samples: Arrays, owner: Array) -> Array:
+        own = by_group(samples)
+        return _records(self._joined(one.enroll(own[number], owner) for number, one in self.matchers.items()))
+
+    def prepare(self, samples: Arrays, owner: Array) -> Array:
+        own = by_group(samples)
+        return _records(self._joined(one.prepare(own[number], owner) for number, one in self.matchers.items()))
+
+    def compare(self, models: Array, probes: Array) -> tuple[Array, Array]:
+        """The scores, on the scale of the experiment's, and the natural logarithms of the likelihood ratios."""
+        enrolled, prepared = _columns(models), _columns(probes)
+        scores = [matcher.compare(enrolled[number], prepared[number]) for number, matcher in self.matchers.items()]
+        llrs = self.calibration(np.stack(scores, axis=-1))
+        return llrs if self.header["calibrated"] else scores[0], llrs
+
+    def _joined(self, parts: Iterable[Arrays]) -> Arrays:
+        groups = (nested(number, part) for number, part in zip(self.matchers, parts, strict=True))
+        return {name: array for group in groups for name, array in group.items()}
+
+
+def read(path: Path) -> tuple[files.Header, Arrays]:
+    if not path.is_file():
+        raise UserError(f"The model {path} does not exist. Check the path.")
+    header, arrays = files.read(path)
+    if header.get("stage") != PACK:
+        raise UserError(f"{path} is not a packed model. Make one with: sessvar pack CONFIG -o model.h5")
+    return header, arrays
+
+
+def describe(system: System, norm: str) -> dict[str, Any]:
+    """A member's entry in the header. Of a path it keeps only the file's name."""
+    public = {*Settings.model_fields, *(system.config.model_extra or ()), "modality", "cropped"}
+    settings = locations.changed(system.config.model_dump(mode="json", include=public), lambda path: path.name)
+    return {
+        "recipe": {"kind": system.name},
+        "config": settings,
+        "dimensions": system.front.dimensions if system.has_front_end else None,
+        "norm": norm,
+        "floor": FLOOR,
+        "plug-ins": _versions(system.name, system.config),
+    }
+
+
+def _matcher(header: files.Header, member: Mapping[str, Any], trained: dict[str, Arrays]) -> Matcher:
+    """Format 1 as release 0.1.0 wrote it has one normalisation for all members, and no floor to its deviation."""
+    kind = member["recipe"]["kind"]
+    for name, version in member.get("plug-ins", {}).items():
+        if name not in registry.SYSTEMS and name not in registry.FRONT_ENDS:
+            raise UserError(f"This model needs the plug-in '{name}', version {version}. Install it.")
+    config = validate(member["config"])
+    for name, version in _versions(kind, config).items():
+        if version != (packed := member["plug-ins"].get(name)):
+            log.warning(
+                "The model was packed with version %s of '%s', not %s: scores may differ.", packed, name, version
+            )
+    cohort = trained.pop("cohort", {})
+    system = declare(kind, config, lambda: member["dimensions"]).load(trained)
+    spread = cohort.get("t_spread", np.empty((0, 2)))
+    normaliser = Normaliser(member.get("norm", header["norm"]), header["top"], spread, member.get("floor", 0))
+    return Matcher(system, normaliser, cohort.get("t_models"), cohort.get("z_probes"))
+
+
+def _versions(kind: str, config: Config) -> dict[str, str]:
+    """Of the plug-ins that a system uses."""
+    versions = {kind: registry.SYSTEMS.version(kind)}
+    if config.front_end:
+        versions[config.front_end] = registry.FRONT_ENDS.version(config.front_end)
+    return {name: version for name, version in versions.items() if version}
+
+
+def _records(columns: Arrays) -> Array:
+    """One array with a field for each column. HDF5 allows no slash in a field's name."""
+    layout = [(name.replace("/", " "), array.dtype, array.shape[1:]) for name, array in columns.items()]
+    records = np.empty(len(next(iter(columns.values()))), layout)
+    for (name, *_), array in zip(layout, columns.values(), strict=True):
+        records[name] = array
+    return records
+
+
+def _columns(records: Array) -> dict[str, Arrays]:
+    return by_group({name.replace(" ", "/"): records[name] for name in records.dtype.names or ()})
