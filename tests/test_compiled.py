@@ -4,8 +4,8 @@ import sys
 
 CODE = """
 import numpy as np
-from sessvar_cli.models.mrh import similarity
-print(similarity(np.ones((1, 2), np.float32), np.zeros((1, 2), np.float32)).item(), len(similarity.stats.cache_hits))
+from sessvar_cli.kernels.differences import negated_l1
+print(negated_l1(np.ones((1, 2), np.float32), np.zeros((1, 2), np.float32)).item(), len(negated_l1.stats.cache_hits))
 """
 
 
@@ -16,4 +16,4 @@ def test_jobs_that_start_together_share_one_cache_outside_the_install(tmp_path):
 
     assert [job.communicate()[0].split()[0] for job in [start() for _ in range(4)]] == ["-2.0"] * 4
     assert start().communicate()[0].split() == ["-2.0", "1"]
-    assert list(tmp_path.rglob("*similarity*.nbc"))
+    assert list(tmp_path.rglob("*negated_l1*.nbc"))

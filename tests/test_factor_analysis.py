@@ -14,7 +14,7 @@ from sessvar_cli.models.corpus import Corpus
 from sessvar_cli.models.factor import FactorModel
 from sessvar_cli.models.statistics import Sessions, Statistics
 from sessvar_cli.models.subspace import Subspace
-from sessvar_cli.systems.mixture import FactorSystem
+from sessvar_cli.systems.mixture import STATISTICS, FactorSystem
 
 SHAPE = (6, 5)
 
@@ -182,7 +182,7 @@ def test_scores_against_eq_12_40_41_and_42(rng, n_x):
         return oracles.log_likelihood(replace(ubm, means=ubm.means + shift), vectors) / len(vectors)
 
     halves = [ubm.statistics(half) for half in (vectors[:100], vectors[100:])]
-    samples = {name: np.array([half[i] for half in halves], np.float32) for i, name in enumerate(system.fields)}
+    samples = {name: np.array([half[i] for half in halves], np.float32) for i, name in enumerate(STATISTICS)}
     model, Ux = offset.reshape(1, -1), session(0)
     linear = np.sum(offset / ubm.variances * (first - counts[:, None] * Ux)) / len(vectors)
     assert system.compare(model, system.prepare(samples, np.array([0, 0]))).item() == pytest.approx(linear, abs=1e-5)

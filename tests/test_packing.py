@@ -67,5 +67,8 @@ def test_other_files_and_exact_scoring_are_refused(finished):
         (finished.paths("train-ubm")[0] / "model.h5", "sessvar pack"),
     ):
         assert message in sessvar("verify", model, "--enroll", image, "--probe", image, fails=True).stderr
-    assert f"Is a directory: {finished.data}." in finished.error("pack", "-o", finished.data)
+    for precious in (finished.data, finished.config, image):
+        assert str(precious) in finished.error("pack", "-o", precious)
+    for _ in range(2):
+        finished("pack", "-o", finished.root / "again.h5")
     assert "scoring=linear" in finished.error("pack", "--system", "gmm", "-o", finished.root / "m.h5", scoring="exact")
