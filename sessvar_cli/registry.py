@@ -43,7 +43,10 @@ class Registry(Generic[Entry]):
             raise UserError(f"The plug-in '{name}' cannot be loaded: {error}. Install it again.") from error
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*self.built_in, *_plug_ins(self.group)]))
+        return [*self.built_in, *self.plug_ins()]
+
+    def plug_ins(self) -> list[str]:
+        return [name for name in _plug_ins(self.group) if name not in self.built_in]
 
     def version(self, name: str) -> str | None:
         """A plug-in's version, with a digest of its source file, so that an edit counts too. None for our own."""
@@ -61,6 +64,10 @@ SYSTEMS: "Registry[System]" = Registry(
         "ivector": "systems.ivectors:Ivectors",
         "plda": "systems.ivectors:IvectorsWithPlda",
         **dict.fromkeys(("ovp", "gap", "fcn", "xvector", "dvector"), "systems.neural:Neural"),
+        "pretrained": "systems.pretrained:Pretrained",
+        "embeddings": "systems.given_vectors:GivenEmbeddings",
+        "scores": "systems.given_scores:GivenScores",
+        "packed": "systems.packed:Packed",
     },
 )
 FRONT_ENDS: "Registry[FrontEnd]" = Registry(

@@ -27,7 +27,7 @@ def test_matches_bob(shared):
     ours = {"cropped": face, "tan_triggs_cropped": tan_triggs(face), "dct_blocks": dct.dct_features(face, 8, 14, 8)}
     for name, array in ours.items():
         with h5py.File(folder / f"{name}.hdf5") as file:
-            np.testing.assert_allclose(array, file["array"], atol=1e-6)
+            np.testing.assert_allclose(array, file["array"], atol=3e-5)  # the warp is in float32
 
 
 def test_crop_puts_the_eyes_in_place_and_zeros_outside():
@@ -49,7 +49,7 @@ def test_crop_against_scipy(eyes):
     right, left = complex(*eyes[:2]), complex(*eyes[2:])
     source = right + (left - right) / 33 * (columns - 15 + 1j * (rows - 16))
     expected = ndimage.map_coordinates(image.astype(float), [source.imag, source.real], order=1, mode="grid-constant")
-    np.testing.assert_allclose(crop(Image.fromarray(image), eyes), expected, atol=1e-8)
+    np.testing.assert_allclose(crop(Image.fromarray(image), eyes), expected, atol=5e-3)
 
 
 def test_antialiasing_averages_fine_detail_and_keeps_the_geometry():

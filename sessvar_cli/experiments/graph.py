@@ -117,9 +117,13 @@ class Experiment:
 
     def system(self, name: str) -> System:
         """As declared, without its trained models."""
-        if self.config.reads_samples:
-            registry.modality(self.config.modality).require()
-        return declare(*resolve_system(self.config, name), lambda: self._width)
+        kind, config = resolve_system(self.config, name)
+        config = config.model_copy(update={"norm": self.own_norm(name) or config.norm})
+        if registry.SYSTEMS[kind].reads not in ("ids", "trials"):
+            registry.modality(config.modality).require()
+        elif config.degrade != Degrade():
+            raise UserError(f"The system '{name}' opens no samples, so none can be degraded. Remove 'degrade'.")
+        return declare(kind, config, lambda: self._width)
 
     def blueprint(self, name: str) -> Blueprint:
         system = self.system(name)

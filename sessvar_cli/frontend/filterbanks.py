@@ -15,7 +15,7 @@ FLOOR = np.finfo(np.float32).eps
 CHUNK = 256  # frames at once, which stay in the cache
 
 
-def filterbanks(wave: Array, bands: int) -> tuple[Array, Array]:
+def filterbanks(wave: Array, bands: int, window: str = "povey") -> tuple[Array, Array]:
     """Log mel energies (T, bands) of a 16 kHz waveform in [-1, 1], and each frame's energy in dB (T,)."""
     frames = sliding_window_view(np.asarray(wave, np.float32), WINDOW)[::SHIFT]
     mel, energy = np.empty((len(frames), bands), np.float32), np.empty(len(frames), np.float32)
@@ -24,8 +24,9 @@ def filterbanks(wave: Array, bands: int) -> tuple[Array, Array]:
         rows = slice(start, start + CHUNK)
         centred = frames[rows] - frames[rows].mean(1, keepdims=True)
         energy[rows] = np.vecdot(centred, centred)
-        shaped = padded[: len(centred), :WINDOW]  # the window is zero at the first sample
-        shaped[:, 1:] = (centred[:, 1:] - np.float32(PREEMPHASIS) * centred[:, :-1]) * _window()[1:]
+        shaped = padded[: len(centred), :WINDOW]
+        shaped[:, 0] = centred[:, 0] * ((1 - PREEMPHASIS) * _window(window)[0])
+        shaped[:, 1:] = (centred[:, 1:] - np.float32(PREEMPHASIS) * centred[:, :-1]) * _window(window)[1:]
         parts = scipy.fft.rfft(padded[: len(centred)]).view(np.float32)
         mel[rows] = np.square(parts, out=parts) @ _mel_filters(bands)
     return np.log(np.maximum(mel, FLOOR, out=mel), out=mel), 10 * np.log10(energy / WINDOW + 1e-12)
@@ -80,9 +81,10 @@ def _slope(values: Array) -> Array:
 
 
 @cache
-def _window() -> Array:
-    """Povey's window, times the scale of the samples."""
-    return (FULL_SCALE * np.hanning(WINDOW) ** 0.85).astype(np.float32)
+def _window(name: str) -> Array:
+    """Times the scale of the samples."""
+    shape = {"povey": np.hanning(WINDOW) ** 0.85, "hamming": np.hamming(WINDOW)}[name]
+    return (FULL_SCALE * shape).astype(np.float32)
 
 
 @cache

@@ -26,7 +26,7 @@ STAGES = {
         Stage("train-jfa", "Train JFA's V, U and D.", "--set jfa.n_y=20", trains="jfa"),
         Stage("train-ivector", "Train total variability and its back end.", "--set backend.lda=30", trains="plda"),
         Stage("train-net", "Train an embedding network and its back end.", "--system ovp --device cuda", trains="ovp"),
-        Stage("embed", "Compute each sample's embedding.", "--system ovp", sharded=True, trains="ovp"),
+        Stage("embed", "Compute or import each sample's embedding.", "--system ovp", sharded=True, trains="ovp"),
         Stage("enroll", "Make the client and T-norm models.", "--system isv", sharded=True),
         Stage("score", "Score the trials and the cohorts.", "--set scoring=exact", sharded=True),
         Stage("znorm", "Normalise the scores: Z, T, ZT, S or adaptive S.", "--set norm=z"),

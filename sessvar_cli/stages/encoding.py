@@ -1,15 +1,18 @@
 """The stages `stats` and `embed`: what a system makes of each sample."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import numpy as np
 
-from sessvar_cli.arrays import Arrays
-from sessvar_cli.stages.loader import SystemLoader
+from sessvar_cli.arrays import Array, Arrays
+from sessvar_cli.protocols.protocol import Sample
+from sessvar_cli.stages.loader import StoredModels, SystemLoader
+from sessvar_cli.stages.matching import Blueprint
 from sessvar_cli.stages.reading import Sources, reading_keys
 from sessvar_cli.stages.shards import PerSample, SampleSet, unstack
 from sessvar_cli.systems.base import System, stacked
+from sessvar_cli.systems.embedding import EmbeddingSystem
 from sessvar_cli.workspace import files
 from sessvar_cli.workspace.artifact import Artifact, Task
 
@@ -28,6 +31,11 @@ class Encode(PerSample):
         if self.stage == "embed":
             self.tags.append(system.name)
 
+    def problems(self) -> Iterator[str]:
+        if not self.ready:
+            self.system.require()
+        return iter(())
+
     def task(self, index: int) -> Task:
         load = SystemLoader.of(self.system, self.trained, self)
         if self.source:
@@ -36,6 +44,19 @@ class Encode(PerSample):
         return partial(
             _of_samples, load, Sources.of(self.system.config, self.samples, self.samples.shards[index], opened)
         )
+
+
+def embeddings_of(blueprint: Blueprint) -> dict[Sample, Array]:
+    """Of an embedding system whose artifacts are built: each acquired sample's, before any back end."""
+    system = blueprint.system.load(StoredModels({name: one.stored() for name, one in blueprint.trained.items()}))
+    assert isinstance(system, EmbeddingSystem)
+    found = {}
+    for artifact in blueprint.encoded:
+        for index, samples in enumerate(artifact.samples.shards):
+            shard = artifact.stored(index).read("lengths", *system.fields)
+            rows = zip(samples, system.embeddings(shard), shard["lengths"], strict=True)
+            found |= {sample: vector for sample, vector, length in rows if length}
+    return found
 
 
 def _of_features(load: SystemLoader, features: files.Stored) -> Arrays:

@@ -49,6 +49,9 @@ class System(ABC):
         """The models to train, by name, each after those that it uses."""
         return {}
 
+    def require(self) -> None:  # noqa: B027
+        """Stop unless all that `encode` needs is installed."""
+
     def load(self, trained: Mapping[str, Arrays]) -> Self:
         """The system with those models, which it finds in `self.trained`."""
         loaded = type(self)(self.name, self.config, lambda: self.front.dimensions)

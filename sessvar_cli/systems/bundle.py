@@ -28,6 +28,7 @@ class Bundle:
     """It encodes, enrols, prepares and compares as a system does. A model or a probe is one record of an array."""
 
     def __init__(self, header: files.Header, arrays: Arrays) -> None:
+        installed_versions(header)
         groups = by_group(arrays)
         self.header = header
         self.calibration = Calibration(groups["calibration"]["weights"], groups["calibration"]["offset"])
@@ -69,10 +70,10 @@ class Bundle:
         return {name: array for group in groups for name, array in group.items()}
 
 
-def read(path: Path) -> tuple[files.Header, Arrays]:
+def read(path: Path, names: Iterable[str] | None = None) -> tuple[files.Header, Arrays]:
     if not path.is_file():
         raise UserError(f"The model {path} does not exist. Check the path.")
-    header, arrays = files.read(path)
+    header, arrays = files.read(path, names)
     if header.get("stage") != PACK:
         raise UserError(f"{path} is not a packed model. Make one with: sessvar pack CONFIG -o model.h5")
     return header, arrays
@@ -81,6 +82,8 @@ def read(path: Path) -> tuple[files.Header, Arrays]:
 def describe(system: System, norm: str) -> dict[str, Any]:
     """A member's entry in the header. Of a path it keeps only the file's name."""
     public = {*Settings.model_fields, *(system.config.model_extra or ()), "modality", "cropped"}
+    plug_ins = {*registry.SYSTEMS.plug_ins(), *registry.FRONT_ENDS.plug_ins()}
+    public -= plug_ins - {system.name, system.config.front_end}
     settings = locations.changed(system.config.model_dump(mode="json", include=public), lambda path: path.name)
     return {
         "recipe": {"kind": system.name},
@@ -92,18 +95,26 @@ def describe(system: System, norm: str) -> dict[str, Any]:
     }
 
 
+def installed_versions(header: files.Header) -> dict[str, str]:
+    """Of the plug-ins that a model uses, which must be there."""
+    versions = {}
+    for member in header["members"]:
+        for name, packed in member.get("plug-ins", {}).items():
+            table = registry.SYSTEMS if name == member["recipe"]["kind"] else registry.FRONT_ENDS
+            if name not in table:
+                raise UserError(f"This model needs the plug-in '{name}', version {packed}. Install it.")
+            versions[f"{name} version"] = version = str(table.version(name))
+            if version != packed:
+                log.warning(
+                    "The model was packed with version %s of '%s', not %s: scores may differ.", packed, name, version
+                )
+    return versions
+
+
 def _matcher(header: files.Header, member: Mapping[str, Any], trained: dict[str, Arrays]) -> Matcher:
     """Format 1 as release 0.1.0 wrote it has one normalisation for all members, and no floor to its deviation."""
     kind = member["recipe"]["kind"]
-    for name, version in member.get("plug-ins", {}).items():
-        if name not in registry.SYSTEMS and name not in registry.FRONT_ENDS:
-            raise UserError(f"This model needs the plug-in '{name}', version {version}. Install it.")
     config = validate(member["config"])
-    for name, version in _versions(kind, config).items():
-        if version != (packed := member["plug-ins"].get(name)):
-            log.warning(
-                "The model was packed with version %s of '%s', not %s: scores may differ.", packed, name, version
-            )
     cohort = trained.pop("cohort", {})
     system = declare(kind, config, lambda: member["dimensions"]).load(trained)
     spread = cohort.get("t_spread", np.empty((0, 2)))

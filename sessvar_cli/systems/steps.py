@@ -12,7 +12,8 @@ from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.config.schema import Config
 from sessvar_cli.modalities.extraction import Keys
 from sessvar_cli.models.corpus import Batch, Corpus
-from sessvar_cli.protocols.protocol import Protocol, Sample, by_person
+from sessvar_cli.protocols.protocol import ROLES, Protocol, Sample, by_person
+from sessvar_cli.workspace import digests
 
 if TYPE_CHECKING:
     from sessvar_cli.systems.base import System
@@ -120,3 +121,13 @@ class Given(Step):
     def __init__(self, key: str, noun: str, digest: str, after: Sequence[str] = ()) -> None:
         super().__init__("imported", {key: digest[:8]}, after=after)
         self.contents = {f"imported {noun}": digest}
+
+
+def protocol_digest(protocol: Protocol) -> str:
+    """Of who trains, of every template and of the trials, for a step that checks a file against them."""
+    listed: list[object] = [[(sample.subject, sample.id) for sample in protocol.train[""]]]
+    for name, group in protocol.groups.items():
+        listed += [name, group.pairs is not None and digests.of_array(group.pairs)]
+        for role in ROLES:
+            listed.append([(one.subject, one.id, [s.id for s in one.samples]) for one in group.templates(role)])
+    return digests.of_value(listed)

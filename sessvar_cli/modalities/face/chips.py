@@ -1,0 +1,55 @@
+"""The colour crops that pretrained face networks take."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from PIL.Image import Image
+
+from sessvar_cli.arrays import Array, Arrays, Marks
+from sessvar_cli.frontend.crop import Similarity, warp
+from sessvar_cli.modalities.face import detector
+from sessvar_cli.modalities.face.crops import usable_eyes
+
+# Where dlib's 150-pixel chip has its five landmarks, and the pupils that go with them.
+DLIB_LANDMARKS = np.array([110.957 + 46.350j, 89.606 + 47.897j, 37.058 + 46.373j, 58.409 + 47.906j, 74.011 + 87.780j])
+DLIB_EYES = (47.7, 46.0, 100.3, 46.0)
+
+
+@dataclass(frozen=True)
+class Chip:
+    """A square of RGB values, (pixel - offset) / scale, with the eyes at fixed places."""
+
+    side: int
+    eyes: Marks
+    offset: float = 0
+    scale: float = 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return 3, self.side, self.side
+
+    def cut(self, image: Image, eyes: Marks | None, by_landmarks: bool) -> Array:
+        """Aligned by the eyes, or by the five landmarks that lie around them. ValueError says why not."""
+        eyes = usable_eyes(image, eyes)
+        if by_landmarks:
+            from_dlib = Similarity.fit(_points(DLIB_EYES), _points(self.eyes))
+            in_chip = from_dlib.origin + from_dlib.step * DLIB_LANDMARKS
+            to_image = Similarity.fit(in_chip, _points(detector.landmarks(image, eyes)))
+        else:
+            to_image = Similarity.fit(_points(self.eyes), _points(eyes))
+        pixels = np.atleast_3d(warp(image, to_image, (self.side, self.side), antialias=True, colour=True))
+        return np.broadcast_to((pixels.transpose(2, 0, 1) - self.offset) / self.scale, self.shape)
+
+
+def layout(crops: Iterable[Image]) -> Arrays:
+    """Where the eyes lie in a set of crops, as shares of their width and height. ValueError says why not."""
+    return {"eyes": detector.crop_layout(crops).eyes}
+
+
+def eyes_in(crop: Image, shares: Array) -> Marks:
+    return tuple((np.reshape(shares, (2, 2)) * crop.size - 0.5).ravel().tolist())
+
+
+def _points(coordinates: Marks | Array) -> Array:
+    return np.array(coordinates, float).ravel().view(complex)

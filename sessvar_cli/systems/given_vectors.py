@@ -1,0 +1,80 @@
+"""The system `embeddings`: vectors that another tool computed, one for each sample."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sessvar_cli.arrays import Arrays
+from sessvar_cli.config.values import Location
+from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.formats import vectors
+from sessvar_cli.protocols import checks
+from sessvar_cli.protocols.protocol import Protocol, Sample
+from sessvar_cli.protocols.spellings import Spellings
+from sessvar_cli.systems.embedding import EmbeddingSystem
+from sessvar_cli.systems.steps import Census, Given, Step, TrainingData, protocol_digest
+from sessvar_cli.workspace import digests, files
+
+
+class GivenEmbeddings(EmbeddingSystem):
+    Options = Location
+    reads = "ids"
+    encoder = ("table",)
+
+    def needs(self, census: Census) -> dict[str, Step]:
+        if self.options.root is None:
+            raise UserError("The system 'embeddings' needs its vectors. Name them with 'embeddings: PATH'.")
+        return {"table": ImportVectors(self.options.root, self.config.work, census.protocol)} | super().needs(census)
+
+    @property
+    def size(self) -> int:
+        return self.trained["table"]["vectors"].shape[1]
+
+    def represent(self, decoded: Any, sample: Sample) -> Arrays:
+        row = self._spellings.find(sample.id)
+        if row is None:
+            example = self.trained["table"]["ids"][0].decode(errors="replace")
+            raise ValueError(f"{self.options.root} has no vector for '{sample.id}'; its ids are like '{example}'")
+        return {"embeddings": self.trained["table"]["vectors"][row], "lengths": np.array(1, np.int64)}
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(id.decode(errors="surrogateescape") for id in self.trained["table"]["ids"])
+
+
+class ImportVectors(Given):
+    stage = "embed"
+
+    def __init__(self, path: Path, work: Path, protocol: Protocol) -> None:
+        self.path = path
+        self.work = work
+        self.protocol = protocol
+        self.digest = self._digest()
+        super().__init__("embeddings", "embeddings", self.digest)
+        self.contents["protocol"] = protocol_digest(protocol)
+
+    def fit(self, data: TrainingData) -> Arrays:
+        table = vectors.read(self.path)
+        if self._digest() != self.digest:
+            raise UserError(f"{self.path} changed while sessvar was running. Run the command again.")
+        spellings = Spellings(table.ids)
+
+        def content(sample: Sample) -> object:
+            try:
+                row = spellings.find(sample.id)
+            except ValueError:  # named with the samples that have no vector
+                row = None
+            return sample if row is None else table.values[row].tobytes()
+
+        if copies := list(checks.leaks(self.protocol, content, lambda _: False)):
+            raise Problems(copies, f"Equal vectors in {self.path} are copies of one sample.")
+        return {"ids": files.encode(table.ids), "vectors": table.values}
+
+    def _digest(self) -> str:
+        """In a folder, the files' names are the ids, and so count too."""
+        sources = vectors.sources(self.path)
+        found = digests.of_sources([str(source) for source in sources], self.work)
+        names = [source.relative_to(self.path).as_posix() for source in sources] if self.path.is_dir() else []
+        return digests.of_value([names, [found[str(source)][0] for source in sources]])
