@@ -11,6 +11,7 @@ from sessvar_cli.modalities.speech import audio
 from sessvar_cli.protocols import databases
 
 soundfile = pytest.importorskip("soundfile")
+UNCOMPRESSED = ("WAV", "NIST", "AIFF", "AU", "W64", "RF64", "VOC")
 SMALL = ("--set", "ubm.components=4", "--set", "audio.mean_norm=false", "--set", "isv.n_x=2", "--system", "isv")
 
 
@@ -23,6 +24,17 @@ def voice(speaker, take, seconds=0.5):
 def encoded(wave, rate=16000, form="WAV", **options):
     soundfile.write(buffer := io.BytesIO(), wave, rate, format=form, **options)
     return buffer.getvalue()
+
+
+def streamed(wave, form, size=0):
+    """As a writer leaves it that cannot go back to the header."""
+    data = bytearray(encoded(wave, form=form))
+    if form == "FLAC":
+        data[21] &= 0xF0
+        data[22:42] = bytes(20)
+    else:
+        data[4:8] = data[40:44] = size.to_bytes(4, "little")
+    return bytes(data)
 
 
 def save(path, wave):
@@ -62,14 +74,16 @@ def test_voice_detection_at_any_level_despite_a_click(rng, gain):
 
 
 @pytest.mark.parametrize(
-    ("rate", "channels", "form"), [(8000, 1, "WAV"), (44100, 2, "FLAC"), (48000, 6, "WAV"), (22050, 2, "OGG")]
+    ("rate", "channels", "form"),
+    [(8000, 1, "WAV"), (44100, 2, "FLAC"), (48000, 6, "WAV"), (22050, 2, "OGG"), (44100, 2, "MP3")]
+    + [(8000, 2, form) for form in ("NIST", "AIFF", "AU", "CAF", "W64", "RF64", "VOC")],
 )
 def test_any_rate_channels_and_format(rate, channels, form):
     def tone(rate):
         return 0.3 * np.sin(2 * np.pi * 440 * np.arange(rate) / rate)
 
     wave = audio.decode(encoded(np.tile(tone(rate)[:, None], channels), rate, form))
-    np.testing.assert_allclose(wave[500:-500], tone(16000)[500:-500], atol=0.03 if form == "OGG" else 1e-3)
+    np.testing.assert_allclose(wave[500:-500], tone(16000)[500:-500], atol=0.03 if form in ("OGG", "MP3") else 1e-3)
 
 
 @pytest.mark.parametrize(
@@ -83,13 +97,70 @@ def test_any_rate_channels_and_format(rate, channels, form):
         (encoded(np.zeros(8000), rate=1), "two hours"),
         (encoded(voice(0, 0, 3), form="FLAC")[:30000], "not a sound|cut short"),
         (encoded(voice(0, 0, 6), form="OGG")[:20000], "cut short"),
-        (encoded(voice(0, 0, 3))[:30000], "cut short"),
+        (encoded(voice(0, 0, 3), form="MP3")[:5000], "cut short"),
+        (streamed(voice(0, 0, 3), "FLAC")[:30000], "not a sound|cut short"),
+        *((encoded(voice(0, 0, 3), form=form)[:30000], "cut short") for form in UNCOMPRESSED),
+        (encoded(np.tile(voice(0, 0, 1)[:, None], 2), form="NIST")[:40000], "cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_unusable_recordings(data, message):
     with pytest.raises(ValueError, match=message):
         audio.decode(data)
+
+
+@pytest.mark.parametrize(("form", "size"), [("FLAC", 0), ("WAV", 0), ("WAV", 0x7FFFF000), ("WAV", 0xFFFFFFFF)])
+def test_streamed_recordings_are_whole(form, size):
+    wave = voice(0, 0, 2)
+    np.testing.assert_array_equal(audio.decode(streamed(wave, form, size)), audio.decode(encoded(wave, form=form)))
+
+
+@pytest.mark.parametrize("form", ["MP3", "FLAC", "OGG"])
+def test_blocks_join_without_a_seam(form, monkeypatch):
+    data = encoded(voice(0, 0, 2), 22050, form)
+    whole = audio.decode(data)
+    monkeypatch.setattr(audio, "BLOCK", 5000)
+    np.testing.assert_allclose(audio.decode(data), whole, atol=1e-6)
+
+
+def without_first_frame(mp3):
+    """The first frame is the one that states the length."""
+    return mp3[mp3.index(mp3[:2], 100) :]
+
+
+@pytest.mark.parametrize("rate", [16000, 44100])
+def test_an_mp3_of_constant_bit_rate_needs_no_stated_length(rate):
+    data = encoded(voice(0, 0, 3), rate, "MP3", bitrate_mode="CONSTANT", compression_level=0.5)
+    assert len(audio.decode(without_first_frame(data))) >= len(audio.decode(data))
+
+
+def test_an_mp3_whose_end_is_out_of_reach_is_refused():
+    with pytest.raises(ValueError, match="header gives no length"):
+        audio.decode(without_first_frame(encoded(voice(0, 0, 6), form="MP3")))
+
+
+def test_arrays_are_recordings():
+    data = encoded(voice(0, 0))
+    for kind in ("int16", "float32", "float64"):
+        samples = soundfile.read(io.BytesIO(data), dtype=kind)[0]
+        for array in (samples, np.column_stack([samples, samples])):
+            np.testing.assert_array_equal(audio.from_array(array), audio.decode(data), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("samples", "message"),
+    [
+        (voice(0, 0)[None], "shape"),
+        (voice(0, 0)[:100], "lasts 0.01 s"),
+        (voice(0, 0) * 2**15, "scale them"),
+        ((voice(0, 0) * 2**15).astype(int), "not int16"),
+        (voice(0, 0) * np.nan, "not finite"),
+        (voice(0, 0) * 0, "silent"),
+    ],
+)
+def test_arrays_that_are_no_recordings(samples, message):
+    with pytest.raises(ValueError, match=message):
+        audio.from_array(samples)
 
 
 def test_noise_has_the_asked_level_and_reverberation_a_tail(rng):

@@ -132,7 +132,8 @@ def _rows(path: Path, problems: list[str]) -> list[Row]:
         if columns[:4] == COLUMNS[1:] or columns[:5] == COLUMNS:
             del rows[: index + 1]
             break
-    if not any(len(words) >= len(COLUMNS) for _, words in rows):
+    first_x = next((words[1] for _, words in rows if len(words) >= len(COLUMNS)), None)
+    if first_x is None or first_x[0].isalpha():  # no row of eyes, or another header
         raise UserError(f"The table {path} is in no known layout. Give it the header {','.join(COLUMNS)}.")
     return [(f"{path}:{number}", dict(zip(COLUMNS, words, strict=False))) for number, words in rows]
 

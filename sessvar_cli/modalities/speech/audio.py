@@ -24,10 +24,10 @@ BLOCK = 1 << 20  # samples of all channels at once
 
 UNKNOWN_LENGTH = np.iinfo(np.int64).max  # libsndfile's count of the frames in a stream
 PIPED_BYTES = 2 * 10**9  # a writer that cannot go back to its header claims at least this much
-TAG_BYTES = 4096  # may follow the sound in an MP3
-# libsndfile only logs these: a chunk that is shorter than it claims, and an Ogg without its last page.
+TAG_BYTES = 1024  # may follow the sound in an MP3
+# libsndfile only logs these: a chunk that is shorter than it claims, and an Ogg or a VOC without its end.
 CHUNK_SIZES = re.compile(r"(?:data|SSND|Data Size|riff|Riff size) +: (\d+) \(should be (\d+)")
-NO_LAST_PAGE = re.compile(r"(lacks|without) an end-of-stream", re.IGNORECASE)
+NO_END = re.compile(r"(lacks|without) an end-of-stream|truncated file", re.IGNORECASE)
 SPHERE_LENGTH = re.compile(rb"\nsample_count -i (\d+)")
 MP3_LENGTH = re.compile(rb"\xff[\xe0-\xff].{2,4}\0{7,32}(Xing|Info)", re.DOTALL)
 
@@ -89,12 +89,11 @@ def _open(stream: io.BytesIO) -> Any:
 
 
 def _lacks_its_end(file: Any, data: bytes) -> bool:
-    if file.format == "OGG":
-        return file.frames == UNKNOWN_LENGTH or bool(NO_LAST_PAGE.search(file.extra_info))
+    if NO_END.search(file.extra_info) or (file.format == "OGG" and file.frames == UNKNOWN_LENGTH):
+        return True
     if file.format == "NIST":
         claimed = SPHERE_LENGTH.search(data.partition(b"end_head")[0])
-        # The count is for each channel, though some writers give the total.
-        return claimed is not None and int(claimed[1]) > file.frames and int(claimed[1]) != file.frames * file.channels
+        return claimed is not None and int(claimed[1]) > file.frames
     return any(int(held) < int(claimed) < PIPED_BYTES for claimed, held in CHUNK_SIZES.findall(file.extra_info))
 
 
