@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
 from scipy.stats import norm
 
-from sessvar_cli.evaluation import bootstrap, summary
+from sessvar_cli.evaluation import bootstrap, selection, summary
+from sessvar_cli.evaluation.identification import Searches
 from sessvar_cli.evaluation.rates import Scores, expected_performance
 from sessvar_cli.evaluation.trials import Trials
 
@@ -63,8 +64,8 @@ def test_cmc_counts_ties_against_and_ignores_strangers():
     matrix = np.array([[3.0, 1, 2], [1, 1, 0], [5, 4, 3], [9, 9, 9]])
     probe, model = (axis.ravel() for axis in np.indices(matrix.shape))
     trials = Trials.named(matrix.ravel(), model, probe, ("abc", "abcd"))
-    assert trials.cmc() == pytest.approx([1 / 3, 2 / 3, 1])
-    assert trials.of_probes(np.array([True, False, True, True])).cmc() is None
+    assert Searches.of(trials).cmc == pytest.approx([1 / 3, 2 / 3, 1])
+    assert Searches.of(trials.subset(np.arange(1, 12))) is None
 
 
 def population(rng, people=40, probes=10, shift=0.0):
@@ -110,5 +111,5 @@ def test_the_paired_test_finds_a_real_gain_and_no_other():
 def test_a_dev_set_without_errors_gets_no_interval_and_selects_the_normalised_row(rng):
     row, _ = summary.summarise(lambda _: population(rng, people=5, shift=50), ["dev"], summary.Options())
     assert (row["dev_eer"], row["dev_eer_interval"]) == (0, None)
-    rows = summary.select([row | {"norm": "none"}, row | {"norm": "s"}])
+    rows = selection.select([row | {"norm": "none"}, row | {"norm": "s"}])
     assert [one["selected"] for one in rows] == [False, True]

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from sessvar_cli.reporting.tables import Table
+    from sessvar_cli.reporting.rendering import Table
 
 
 def show(*tables: "Table") -> None:
-    from sessvar_cli.reporting.tables import as_text
+    from sessvar_cli.reporting.rendering import as_text
 
     click.echo("\n\n".join(map(as_text, tables)))
 
 
 def table(header: Sequence[str] | None, rows: Sequence[Sequence[str]], labels: int = 99) -> None:
-    from sessvar_cli.reporting.tables import Table
+    from sessvar_cli.reporting.rendering import Table
 
     show(Table("", header or (), rows, labels))
 
@@ -27,9 +27,9 @@ def as_json(value: object) -> None:
 
 
 def results(rows: Sequence[Mapping[str, Any]], json_only: bool) -> None:
-    from sessvar_cli.reporting.tables import error_rates
+    from sessvar_cli.reporting import tables
 
     if json_only:
         as_json(rows)
     else:
-        show(error_rates(rows))
+        show(*tables.results(rows))

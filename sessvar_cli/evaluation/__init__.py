@@ -1,1 +1,1 @@
-"""Error rates, their uncertainty, subspace analysis and plots. Arrays in, arrays out."""
+"""Error rates, their uncertainty, and subspace analysis. Arrays in, arrays out."""

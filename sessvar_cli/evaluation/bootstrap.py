@@ -16,7 +16,7 @@ BLOCK = 1 << 24  # values of a product in hand at once
 
 def resample_hter(trials: Trials, threshold: float, resamples: int, rng: np.random.Generator) -> Array:
     """HTER at a fixed threshold in each resample. Equal generators pair the resamples of two systems."""
-    far, frr = _rates(trials, np.array([threshold]), resamples, rng)
+    far, frr = rates(trials, np.array([threshold]), resamples, rng)
     return (far + frr)[0] / 2
 
 
@@ -27,7 +27,7 @@ def resample_eer(trials: Trials, resamples: int, rng: np.random.Generator) -> Ar
     genuine = scores.genuine[(shares * (len(scores.genuine) - 1)).astype(int)]
     impostor = scores.impostor[((1 - shares) * (len(scores.impostor) - 1)).astype(int)]
     thresholds = np.unique([*genuine[genuine > impostor[-1]], *np.nextafter(impostor, np.inf), scores.eer_threshold])
-    far, frr = _rates(trials, thresholds, resamples, rng)
+    far, frr = rates(trials, thresholds, resamples, rng)
     nearest = np.nan_to_num(np.abs(far - frr)).argmin(0)
     return (far + frr)[nearest, np.arange(resamples)] / 2
 
@@ -50,7 +50,7 @@ def p_value(differences: Array, people: int) -> float:
     return float(2 * scipy.special.stdtr(people - 1, scipy.special.ndtri(tail) * np.sqrt((people - 1) / people)))
 
 
-def _rates(trials: Trials, thresholds: Array, resamples: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def rates(trials: Trials, thresholds: Array, resamples: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """FAR and FRR, (thresholds, resamples); NaN where a resample lacks the class."""
     people, bins = trials.people, len(thresholds) + 1
     claimants, claimant_number = np.unique(trials.model_person, return_inverse=True)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # its modules load on first use
@@ -10,6 +11,20 @@ import scipy  # its modules load on first use
 from sessvar_cli.arrays import Array
 
 CHUNK = 1 << 22
+
+
+class Cost(NamedTuple):
+    """An application, as NIST's detection cost function describes it."""
+
+    prior: float  # of a genuine trial
+    miss_cost: float = 1.0
+    false_alarm_cost: float = 1.0
+
+    @property
+    def effective_prior(self) -> float:
+        """The prior that gives the same normalised cost with unit costs."""
+        miss = self.prior * self.miss_cost
+        return miss / (miss + (1 - self.prior) * self.false_alarm_cost)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,40 +67,60 @@ class Scores:
     def eer(self) -> float:
         return float(self.hter(self.eer_threshold))
 
+    def threshold_at(self, far: float) -> float | None:
+        """The lowest with at most this FAR; None when there are too few impostor trials to resolve it."""
+        allowed = min(int(far * len(self.impostor) + 1e-9), len(self.impostor) - 1)
+        return float(np.nextafter(self.impostor[-allowed - 1], np.inf)) if allowed > 0 else None
+
     def frr_at(self, far: float) -> float | None:
-        """The least FRR with at most this FAR; None when there are too few impostor trials to resolve it."""
-        allowed = int(far * len(self.impostor) + 1e-9)
-        return float(self.frr(np.nextafter(self.impostor[-allowed - 1], np.inf))) if allowed else None
+        threshold = self.threshold_at(far)
+        return None if threshold is None else float(self.frr(threshold))
 
     @cached_property
     def corners(self) -> Array:
         """The thresholds at which any weighted sum of FAR and FRR can be least."""
         return np.append(np.unique(self.genuine), np.inf)
 
+    def dcf(self, threshold: Array | float, prior: float) -> Array:
+        """The detection cost with unit costs, relative to that of the better constant decision."""
+        return (prior * self.frr(threshold) + (1 - prior) * self.far(threshold)) / min(prior, 1 - prior)
+
+    def cheapest_threshold(self, prior: float) -> float:
+        return float(self.corners[self.dcf(self.corners, prior).argmin()])
+
     def min_dcf(self, prior: float) -> float:
-        """The least detection cost with unit costs, relative to that of the better constant decision."""
-        cost = prior * self.frr(self.corners) + (1 - prior) * self.far(self.corners)
-        return float(cost.min() / min(prior, 1 - prior))
+        return float(self.dcf(self.cheapest_threshold(prior), prior))
+
+    def actual_dcf(self, prior: float) -> float:
+        """The cost of taking the scores as natural-log likelihood ratios, and deciding by Bayes' rule."""
+        return float(self.dcf(np.log((1 - prior) / prior), prior))
 
     def auc(self) -> float:
         """The chance that a genuine score exceeds an impostor score, ties counting half."""
         below = self.impostor.searchsorted(self.genuine, "left") + self.impostor.searchsorted(self.genuine, "right")
         return float(below.mean() / 2 / len(self.impostor))
 
-    def cllr(self) -> float:
-        """The cost in bits of taking the scores as natural-log likelihood ratios."""
-        return (_mean_softplus(self.genuine, -1) + _mean_softplus(self.impostor, 1)) / (2 * np.log(2))
+    def cllr(self, prior: float = 0.5) -> float:
+        """The cost in bits of taking the scores as natural-log likelihood ratios. At other priors, the ECE."""
+        log_odds = np.log(prior / (1 - prior))
+        genuine = _mean_softplus(self.genuine, log_odds, -1)
+        impostor = _mean_softplus(self.impostor, log_odds, 1)
+        return float((prior * genuine + (1 - prior) * impostor) / np.log(2))
 
-    def min_cllr(self) -> float:
-        """Cllr after the best monotonic calibration, which pools adjacent violators."""
+    def min_cllr(self, prior: float = 0.5) -> float:
+        """The same, after the best monotonic calibration."""
+        shares = self._pooled * [[prior], [1 - prior]]
+        return abs(float(scipy.special.xlogy(shares, shares / shares.sum(0)).sum() / np.log(2)))
+
+    @cached_property
+    def _pooled(self) -> Array:
+        """Each class's share, (2, runs), of the runs of scores that are left when adjacent violators are pooled."""
         levels = self.corners[:-1]
         edges = np.append(np.column_stack([levels, np.nextafter(levels, np.inf)]), np.inf)
-        genuine, impostor = np.diff(self.frr(edges), prepend=0), -np.diff(self.far(edges), prepend=1)
-        genuine, impostor = (share[genuine + impostor > 0] for share in (genuine, impostor))
-        posterior = scipy.optimize.isotonic_regression(genuine / (genuine + impostor), weights=genuine + impostor).x
-        bits = genuine @ np.log2(np.where(genuine > 0, posterior, 1))
-        bits += impostor @ np.log2(np.where(impostor > 0, 1 - posterior, 1))
-        return abs(float(bits)) / 2
+        shares = np.array([np.diff(self.frr(edges), prepend=0), -np.diff(self.far(edges), prepend=1)])
+        shares = shares[:, shares.any(0)]
+        runs = scipy.optimize.isotonic_regression(shares[0] / shares.sum(0), weights=shares.sum(0)).blocks
+        return np.add.reduceat(shares, runs[:-1], axis=1)
 
     def _imbalance(self, threshold: float) -> int:
         """FRR - FAR times both class sizes: an integer, so that ties are exact."""
@@ -106,6 +141,6 @@ def expected_performance(dev: Scores, test: Scores, weights: Array) -> Array:
     return test.hter(dev.corners[[np.argmin(w * far + (1 - w) * frr) for w in weights]])
 
 
-def _mean_softplus(scores: Array, sign: int) -> float:
-    parts = (np.logaddexp(0, sign * scores[i : i + CHUNK]).sum() for i in range(0, len(scores), CHUNK))
+def _mean_softplus(scores: Array, shift: float, sign: int) -> float:
+    parts = (np.logaddexp(0, sign * (scores[i : i + CHUNK] + shift)).sum() for i in range(0, len(scores), CHUNK))
     return float(sum(parts) / len(scores))

@@ -1,102 +1,115 @@
 """One row of a results table: every figure of one system's dev and eval trials. Rates are in percent."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy  # its modules load on first use
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.evaluation import bootstrap
-from sessvar_cli.evaluation.trials import Trials
+from sessvar_cli.evaluation import bootstrap, selection
+from sessvar_cli.evaluation.metrics import METRICS, Evidence, Options
+from sessvar_cli.evaluation.selection import select as select
+from sessvar_cli.evaluation.trials import Decisions, Trials
 
 Row = dict[str, Any]
+HEADLINES = {"dev": "dev_eer", "eval": "eval_hter"}
 
 
-@dataclass(frozen=True)
-class Options:
-    far: float = 0.001
-    prior: float = 0.01
-    resamples: int = 1000
+def summarise(
+    load: Callable[[str], Trials], groups: Sequence[str], options: Options, threshold: float | None = None
+) -> tuple[Row, Array]:
+    """The row, and the last group's error in each resample. Only one group's trials are in memory at a time.
 
-
-def summarise(load: Callable[[str], Trials], groups: Sequence[str], options: Options) -> tuple[Row, Array]:
-    """The row, and the last group's error rate in each resample. Only one group's trials are in memory at a time."""
+    Dev's figures are at its EER. Eval's are at `threshold`, which by default is that of dev's EER.
+    A group's `error` is its EER or HTER with each failed trial counted as wrong. Paired tests use it, so that
+    the system which skips the hard trials does not win by that.
+    """
     row: Row = {"dev_eer": None, "eval_hter": None}
     resampled = np.empty(0)
     for group in groups:
-        trials, rng = load(group), np.random.default_rng(0)
+        trials = load(group)
         trials.require_both_classes(group)
-        name = "dev_eer" if group == "dev" else "eval_hter"
-        threshold = row["threshold"] = trials.scores.eer_threshold if group == "dev" else row["threshold"]
-        if trials.anonymous:
-            resampled = np.empty(0)
-        elif group == "dev":
-            resampled = 100 * bootstrap.resample_eer(trials, options.resamples, rng)
-        else:
-            resampled = 100 * bootstrap.resample_hter(trials, threshold, options.resamples, rng)
-        row[name] = _percent(trials.scores.hter(threshold))
-        row[f"{name}_interval"] = (
-            bootstrap.interval(resampled, trials.people) if row[name] else None
-        )  # no errors to resample
-        row |= {f"{group}_{key}": value for key, value in _figures(trials, row["threshold"], options).items()}
-        del trials
-    return row, resampled
+        if group == "dev":
+            row["threshold"] = trials.scores.eer_threshold if threshold is None else threshold
+            row["dev_risk"] = selection.risk(trials)
+        fixed = None if group == "dev" else row["threshold"]
+        name = HEADLINES[group]
+        row[name], resampled = _error(trials, fixed, options.resamples)
+        has_errors = row[name] > 0  # without any, every resample gives zero
+        row[f"{name}_interval"] = bootstrap.interval(resampled, trials.people) if has_errors else None
+        row[f"{group}_error"] = row[name]
+        if trials.failures:
+            row[f"{group}_error"], resampled = _error(trials.with_failures_as_errors(), fixed, options.resamples)
+        evidence = Evidence(trials, trials.scores.eer_threshold if fixed is None else fixed, options)
+        row |= {f"{group}_{key}": value for key, value in _figures(evidence).items()}
+        del trials, evidence
+    return row | {"accuracy": row[f"{groups[-1]}_accuracy"]}, resampled
 
 
-def by_condition(trials: Trials, conditions: Sequence[str], threshold: float) -> list[Row]:
-    """Error rates at one threshold for each value that the probes' `conditions` take."""
-    rows = []
-    for value in sorted(set(conditions)):
-        scores = trials.of_probes(np.array(conditions) == value).scores
-        far = _percent(scores.far(threshold)) if len(scores.impostor) else None
-        frr = _percent(scores.frr(threshold)) if len(scores.genuine) else None
-        both = far is not None and frr is not None
-        rows.append(
-            {"value": value, "far": far, "frr": frr, "hter": _percent(scores.hter(threshold)) if both else None}
-            | {"genuine": len(scores.genuine), "impostor": len(scores.impostor)}
-        )
-    return rows
+def reported(row: Row) -> str:
+    """The group that results are given for: eval or, without one, dev."""
+    return "dev" if row["eval_hter"] is None else "eval"
 
 
-def compare(first: Row, second: Row, differences: Array) -> Row:
-    """A paired test of two systems, from the difference between their error rates in each resample."""
-    measure, group = ("dev_eer", "dev") if first["eval_hter"] is None else ("eval_hter", "eval")
-    people = first[f"{group}_people"]
+def compare(differences: Array, people: int) -> Row:
+    """The interval and p value of a paired test, from the difference between two systems in each resample."""
+    return {"interval": bootstrap.interval(differences, people), "p": bootstrap.p_value(differences, people)}
+
+
+def compare_trials(first: Decisions, second: Decisions, difference: float) -> Row:
+    """The same where people are unknown: a z-test that takes the trials as independent, and so is too eager."""
+    genuine = first.trials.genuine
+    one, other = (~np.where(genuine, t.score >= at, t.score < at) for t, at in (first, second))
+    changes = one.astype(np.int8) - other
+    error = 50 * np.sqrt(sum(changes[kind].var() / np.count_nonzero(kind) for kind in (genuine, ~genuine)))
+    margin = float(scipy.special.ndtri(0.975) * error)
+    p = float(2 * scipy.special.ndtr(-abs(difference) / error)) if error else float(not difference)
+    return {"interval": (difference - margin, difference + margin), "p": p}
+
+
+def at_threshold(trials: Trials, threshold: float) -> Row:
+    """Rates and counts. A rate is None where its class has no trial."""
+    scores = trials.scores
     return {
-        "first": first["system"],
-        "second": second["system"],
-        "norm": first["norm"],
-        "measure": measure,
-        "difference": first[measure] - second[measure],
-        "interval": bootstrap.interval(differences, people),
-        "p": bootstrap.p_value(differences, people),
-    }
-
-
-def select(rows: Sequence[Row]) -> list[Row]:
-    """Mark the row with the lowest dev EER; in a tie, the first that is normalised. Eval has no say."""
-    best = min(rows, key=lambda row: (row["dev_eer"], row["norm"] == "none"), default=None)
-    return [row | {"selected": row is best} for row in rows]
-
-
-def _figures(trials: Trials, threshold: float, options: Options) -> Row:
-    scores, cmc = trials.scores, trials.cmc()
-    return {
-        "far": _percent(scores.far(threshold)),
-        "frr": _percent(scores.frr(threshold)),
-        "people": None if trials.anonymous else trials.people,
+        "far": 100 * float(scores.far(threshold)) if len(scores.impostor) else None,
+        "frr": 100 * float(scores.frr(threshold)) if len(scores.genuine) else None,
+        "fta": 100 * trials.failures / len(trials.score),
+        "frr_with_fta": 100 * trials.frr_with_failures(threshold) if trials.genuine.any() else None,
         "genuine": len(scores.genuine),
         "impostor": len(scores.impostor),
-        "not_acquired": len(trials.score) - len(scores.genuine) - len(scores.impostor),
-        "frr_at_far": _percent(scores.frr_at(options.far)),
-        "min_dcf": scores.min_dcf(options.prior),
-        "cllr": scores.cllr(),
-        "min_cllr": scores.min_cllr(),
-        "auc": scores.auc(),
-        "rank_1": None if cmc is None else _percent(cmc[0]),
+        "not_acquired": trials.failures,
     }
 
 
-def _percent(share: Array | float | None) -> float | None:
-    return None if share is None else 100 * float(share)
+def _error(trials: Trials, threshold: float | None, resamples: int) -> tuple[float, Array]:
+    """HTER at the threshold or, without one, EER; and the same in each resample of people."""
+    rng = np.random.default_rng(0)
+    error = trials.scores.eer if threshold is None else float(trials.scores.hter(threshold))
+    if trials.anonymous:
+        return 100 * error, np.empty(0)
+    if threshold is None:
+        return 100 * error, 100 * bootstrap.resample_eer(trials, resamples, rng)
+    return 100 * error, 100 * bootstrap.resample_hter(trials, threshold, resamples, rng)
+
+
+def _figures(evidence: Evidence) -> Row:
+    trials, threshold, options = evidence.trials, evidence.threshold, evidence.options
+    scores = trials.scores
+    right = np.count_nonzero(scores.genuine >= threshold) + np.count_nonzero(scores.impostor < threshold)
+    costs = [
+        cost._asdict()
+        | {
+            "min_dcf": scores.min_dcf(cost.effective_prior),
+            "actual_dcf": scores.actual_dcf(cost.effective_prior) if options.llr else None,
+        }
+        for cost in options.costs
+    ]
+    return {
+        **at_threshold(trials, threshold),
+        "accuracy": 100 * right / len(trials.score),
+        "people": None if trials.anonymous else trials.people,
+        "strangers": evidence.searches.strangers if evidence.searches else None,
+        **{name: metric.of(evidence) for name, metric in METRICS.items()},
+        "costs": costs,
+    }

@@ -2,12 +2,10 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
-from sessvar_cli.config.syntax import show
 from sessvar_cli.evaluation.summary import Row
-from sessvar_cli.reporting.tables import Table, figure
-from sessvar_cli.stages.evaluating import read_row
-from sessvar_cli.workspace import digests
+from sessvar_cli.stages.evaluating import data_fingerprint, read_row
 from sessvar_cli.workspace.files import Damaged, Replaced, Stored
 from sessvar_cli.workspace.manifest import manifests, superseded
 
@@ -15,42 +13,44 @@ log = logging.getLogger(__name__)
 
 
 def finished(work: Path) -> list[Row]:
-    """Oldest first. A result whose inputs were since redone with another outcome is left out."""
+    """Oldest first. A result whose inputs were since redone with another outcome is left out.
+
+    So are the single folds of an experiment whose mean is listed.
+    """
+    current = {folder: one for folder, one in manifests(work, "evaluate").items() if not superseded(work, one)}
+    folds = {work / name for manifest in current.values() for name in manifest.inputs}
     rows = {}
-    for folder, manifest in manifests(work, "evaluate").items():
-        if not superseded(work, manifest):
-            data = digests.of_value({key: value for key, value in manifest.data.items() if key != "training list"})[:6]
-            for name, part in manifest.parts.items():
-                try:
-                    row = read_row(Stored(folder / f"{name}.h5", part["digest"]), manifest.label, manifest.settings)
-                except (Damaged, Replaced) as error:
-                    log.warning("%s Run its experiment again to list it.", error)
-                    continue
-                row["settings"].pop("norm")
-                rows[manifest.label, name, data, str(row["settings"])] = row | {
-                    "data": data,
-                    "created": manifest.created,
-                }
+    for folder, manifest in current.items():
+        data = data_fingerprint(manifest.data)[:6]
+        for name, part in manifest.parts.items() if folder not in folds else ():
+            try:
+                row = read_row(Stored(folder / f"{name}.h5", part["digest"]), manifest.label, manifest.settings)
+            except (Damaged, Replaced) as error:
+                log.warning("%s Run its experiment again to list it.", error)
+                continue
+            row["settings"].pop("norm", None)
+            row = _failure_rates(row) | row | {"data": data, "created": manifest.created}
+            rows[manifest.label, name, data, str(sorted(described(row).items()))] = row
     return list(rows.values())
 
 
-def table(rows: list[Row]) -> Table:
-    """With a column for each setting in which they differ."""
-    varied: dict[str, set[str]] = {}
-    described = [row["settings"] | {"data": row["data"]} for row in rows]
-    for settings in described:
-        for key, value in settings.items():
-            varied.setdefault(key, set()).add(show(value))
-    keys = [key for key, values in varied.items() if len(values) > 1]
-    cells = [
-        [
-            row["system"],
-            row["norm"],
-            *(show(settings.get(key, "-")) for key in keys),
-            figure(row["dev_eer"]),
-            figure(row["eval_hter"]),
-        ]
-        for row, settings in zip(rows, described, strict=True)
-    ]
-    notes = ["data: a fingerprint of the samples and lists."] if "data" in keys else []
-    return Table("Finished experiments", ["system", "norm", *keys, "dev EER", "eval HTER"], cells, 2, notes)
+def described(row: Row) -> dict[str, Any]:
+    """What tells experiments apart. The `evaluation` keys do not: they move neither EER nor HTER."""
+    settings = {key: value for key, value in row["settings"].items() if not key.startswith("evaluation.")}
+    return settings | {"data": row["data"]}
+
+
+def _failure_rates(row: Row) -> Row:
+    """For rows of release 0.1.0, which hold only a count: FRR = FTA + FNMR (1 - FTA), as in ISO/IEC 19795-1."""
+    rates = {}
+    for group in ("dev", "eval"):
+        if (failed := row.get(f"{group}_not_acquired")) is not None:
+            fta = failed / (failed + row[f"{group}_genuine"] + row[f"{group}_impostor"])
+            rates |= {f"{group}_fta": 100 * fta, f"{group}_frr_with_fta": 100 * fta + row[f"{group}_frr"] * (1 - fta)}
+    return rates
+
+
+def table(rows: list[Row]) -> Any:
+    from sessvar_cli.reporting.studies import finished
+
+    return finished(rows)

@@ -1,120 +1,153 @@
 """The figures of a report. Names are drawn as plain text, never as TeX."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import io
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import cycle
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from scipy.special import ndtri
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.evaluation.rates import Scores, expected_performance
+from sessvar_cli.reporting.outlines import EPC_WEIGHTS, PRIOR_LOG_ODDS, Outline, TradeOff
+from sessvar_cli.reporting.outputs import MARK
+from sessvar_cli.reporting.studies import Curve
 
-matplotlib.rcParams.update(
-    {
-        "text.parse_math": False,
-        "font.size": 9,
-        "pdf.fonttype": 42,
-        "savefig.dpi": 150,
-        "axes.grid": True,
-        "axes.axisbelow": True,
-        "grid.color": "0.9",
-        "legend.frameon": False,
-        "axes.prop_cycle": cycler(color=["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000"]),
-    }
-)
-DET_TICKS = np.array([0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80])
-EPC_WEIGHTS = np.linspace(0.02, 0.98, 49)
-POINTS = 400
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000")
+STYLE: Any = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "pdf.fonttype": 42,
+    "savefig.dpi": 150,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "0.9",
+    "legend.frameon": False,
+    "axes.prop_cycle": cycler(color=COLOURS),
+}
+DET_TICKS = np.array([1e-5, 0.001, 0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80, 95, 99, 99.9]) / 100
+MARKERS = "osD^v<>P"
+RANKS = 20
 
-
-class Outline(NamedTuple):
-    """All that the plots need of one system's scores, which is far less than the scores."""
-
-    far: Array
-    frr: Array
-    operating_point: tuple[float, float]
-    epc: Array
-    cmc: Array | None
-    edges: Array
-    densities: tuple[Array, Array]  # genuine, impostor
-    threshold: float
-
-    @classmethod
-    def of(cls, dev: Scores, test: Scores, cmc: Array | None) -> "Outline":
-        ranks = np.unique(np.geomspace(1, len(test.impostor), POINTS).astype(int))
-        levels = np.unique([*test.impostor[-ranks], *test.genuine[:: -(-len(test.genuine) // (4 * POINTS))]])
-        thresholds = np.column_stack([levels, np.nextafter(levels, np.inf)]).ravel()
-        edges = np.histogram_bin_edges([test.impostor[0], test.impostor[-1], test.genuine[0], test.genuine[-1]], 50)
-        genuine, impostor = (np.histogram(scores, edges, density=True)[0] for scores in (test.genuine, test.impostor))
-        threshold = dev.eer_threshold
-        point = float(test.far(threshold)), float(test.frr(threshold))
-        epc = expected_performance(dev, test, EPC_WEIGHTS)
-        return cls(test.far(thresholds), test.frr(thresholds), point, epc, cmc, edges, (genuine, impostor), threshold)
+Systems = Mapping[str, Sequence[Outline]]  # each with one outline for each fold
+styled = matplotlib.rc_context(STYLE)  # as a decorator, it leaves the caller's settings as they were
 
 
-class Curve(NamedTuple):
-    """Figures of one system along one swept key."""
-
-    title: str
-    key: str
-    values: Sequence[str]
-    series: Mapping[str, Sequence[float]]
-
-
-def det(systems: Mapping[str, Outline]) -> Figure:
-    figure, (axes,) = _panels(1, (4.6, 4.4))
-    for name, outline in systems.items():
-        (line,) = axes.plot(_probit(outline.far), _probit(outline.frr), label=name)
-        axes.plot(*_probit(np.array(outline.operating_point)), "o", color=line.get_color(), markeredgecolor="white")
-    top = 0.85 if max(max(outline.operating_point) for outline in systems.values()) > 0.25 else 0.5
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_ticks(_probit(DET_TICKS / 100), [f"{tick:g}" for tick in DET_TICKS])
-    axes.set(
-        xlim=ndtri([1e-4, top]),
-        ylim=ndtri([1e-3, top]),
-        xlabel="False acceptance rate (%)",
-        ylabel="False rejection rate (%)",
-    )
-    axes.legend(loc="upper right")
-    return figure
+class Point(NamedTuple):
+    name: str
+    far: float
+    frr: float
+    colour: str
+    marker: str
 
 
-def epc(systems: Mapping[str, Outline]) -> Figure:
-    figure, (axes,) = _panels(1, (4.6, 3.4))
-    for name, outline in systems.items():
-        axes.plot(EPC_WEIGHTS, 100 * outline.epc, label=name)
+@styled
+def rendered(figure: Figure, form: str, kind: str = "plot") -> bytes:
+    """As pdf, png or svg, marked with its kind so that a later one may replace it."""
+    content = io.BytesIO()
+    figure.savefig(content, format=form, metadata={"Creator": MARK + kind})
+    return content.getvalue()
+
+
+@styled
+def det(systems: Systems) -> Figure:
+    """The axes reach every marked point. A rate of 0 or 100% is off a probit scale, and is marked at its edge."""
+    figure, (axes,) = _panels(1, (4.6, 5))
+    points = list(_points(systems, lambda outline: outline.verification))
+    far_ends = _probit_axis(axes.xaxis, np.array([point.far for point in points]), 1e-4)
+    frr_ends = _probit_axis(axes.yaxis, np.array([point.frr for point in points]), 1e-3)
+    for outline, line in _lines(systems):
+        axes.plot(_probit(outline.verification.far), _probit(outline.verification.frr), **line)
+    for point in points:
+        _mark(axes, point, _probit(point.far).clip(*far_ends), _probit(point.frr).clip(*frr_ends))
+    axes.set(xlim=far_ends, ylim=frr_ends, xlabel="False acceptance rate (%)", ylabel="False rejection rate (%)")
+    return _with_legend(figure, axes)
+
+
+@styled
+def open_set(systems: Systems) -> Figure:
+    figure, (axes,) = _panels(1, (4.6, 4))
+    curves = [(outline.open_set, line) for outline, line in _lines(systems) if outline.open_set]
+    points = list(_points(systems, lambda outline: outline.open_set))
+    rates = np.concatenate([*(curve.far for curve, _ in curves), [point.far for point in points]])
+    least = rates[rates > 0].min() / 2  # where an FPIR of 0 is drawn
+    for curve, line in curves:
+        axes.plot(100 * curve.far.clip(least), 100 * (1 - curve.frr), **line)
+    for point in points:
+        _mark(axes, point, 100 * max(point.far, least), 100 * (1 - point.frr))
+    axes.set(xscale="log", xlim=(100 * least, 100), ylim=(0, 101))
+    axes.set(xlabel="False positive identification rate (%)", ylabel="Detection and identification rate (%)")
+    axes.set_xticks([tick for tick in 10.0 ** np.arange(-6, 3) if tick >= 100 * least])
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
+    return _with_legend(figure, axes)
+
+
+@styled
+def epc(systems: Systems) -> Figure:
+    figure, (axes,) = _panels(1, (4.6, 4))
+    for outline, line in _lines(systems):
+        axes.plot(EPC_WEIGHTS, 100 * outline.epc, **line)
     axes.set(xlim=(0, 1), ylim=(0, None), xlabel="Weight of FAR when choosing the threshold on dev", ylabel="HTER (%)")
-    axes.legend()
-    return figure
+    return _with_legend(figure, axes)
 
 
-def cmc(systems: Mapping[str, Outline]) -> Figure:
-    figure, (axes,) = _panels(1, (4.6, 3.4))
-    for name, outline in systems.items():
+@styled
+def cmc(systems: Systems) -> Figure:
+    figure, (axes,) = _panels(1, (4.6, 4))
+    for outline, line in _lines(systems):
         if outline.cmc is not None:
-            axes.plot(np.arange(1, len(outline.cmc[:20]) + 1), 100 * outline.cmc[:20], ".-", label=name)
+            shares = outline.cmc[:RANKS]
+            axes.plot(np.arange(1, len(shares) + 1), 100 * shares, marker=".", **line)
     axes.set(xlabel="Rank", ylabel="Identified (%)")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend()
-    return figure
+    return _with_legend(figure, axes)
 
 
-def histograms(systems: Mapping[str, Outline]) -> Figure:
+@styled
+def histograms(systems: Systems) -> Figure:
     figure, panels = _panels(len(systems))
-    for axes, (name, outline) in zip(panels, systems.items(), strict=True):
-        for label, density in zip(("genuine", "impostor"), outline.densities, strict=True):
-            axes.stairs(density, outline.edges, fill=True, alpha=0.6, label=label)
-        axes.axvline(outline.threshold, color="0.2", linestyle="--", linewidth=1, label="dev's threshold")
+    for axes, (name, folds) in zip(panels, systems.items(), strict=True):
+        for outline in folds:
+            for colour, (label, density) in zip(COLOURS, outline.densities.items(), strict=False):
+                axes.stairs(density, outline.edges, fill=True, color=colour, alpha=0.6 / len(folds) ** 0.7, label=label)
+            axes.axvline(outline.threshold, color="0.2", linestyle="--", linewidth=1, label="dev's threshold")
         axes.set(title=name, xlabel="Score", ylabel="Density")
-    panels[0].legend()
-    return figure
+    return _with_legend(figure, panels[0])
 
 
+@styled
+def tippett(systems: Systems) -> Figure:
+    figure, panels = _panels(len(systems))
+    for axes, (name, folds) in zip(panels, systems.items(), strict=True):
+        for curve in (outline.verification for outline in folds):
+            ratios = curve.thresholds / np.log(10)
+            for colour, label, share in zip(COLOURS, ("genuine", "impostor"), (1 - curve.frr, curve.far), strict=False):
+                axes.plot(ratios, 100 * share, color=colour, label=label, **_weight(folds))
+        axes.axvline(0, color="0.2", linestyle="--", linewidth=1)
+        axes.set(title=name, xlabel="Likelihood ratio (log10)", ylabel="Trials at or above it (%)")
+    return _with_legend(figure, panels[0])
+
+
+@styled
+def ece(systems: Systems) -> Figure:
+    figure, panels = _panels(len(systems))
+    for axes, (name, folds) in zip(panels, systems.items(), strict=True):
+        for outline in folds:
+            for style, (label, bits) in zip(("C3-", "C0--", "k:"), (outline.ece or {}).items(), strict=True):
+                axes.plot(PRIOR_LOG_ODDS, bits, style, label=label, **_weight(folds))
+        axes.set(title=name, xlabel="Prior odds (log10)", ylabel="Cross-entropy (bits)", ylim=(0, None))
+    return _with_legend(figure, panels[0])
+
+
+@styled
 def training(histories: Sequence[tuple[str, str, Mapping[str, Array]]]) -> Figure:
     """Each history is a title, the name of its objective, and the values of its phases."""
     figure, panels = _panels(len(histories))
@@ -128,22 +161,25 @@ def training(histories: Sequence[tuple[str, str, Mapping[str, Array]]]) -> Figur
     return figure
 
 
+@styled
 def sweeps(curves: Sequence[Curve]) -> Figure:
     """Error rates in red and, as in the paper's Figure 6, any ratios in blue."""
     styles = {
-        "dev_eer": ("dev EER", "#d55e00", "o:"),
-        "eval_hter": ("eval HTER", "#d55e00", "o-"),
-        "within_ratio": ("within-class ratio", "#0072b2", "s-"),
-        "between_ratio": ("between-class ratio", "#0072b2", "s--"),
+        "dev_eer": ("dev EER", "C3o:"),
+        "eval_hter": ("eval HTER", "C3o-"),
+        "dev_fta": ("dev FTA", "kx:"),
+        "eval_fta": ("eval FTA", "kx-"),
+        "within_ratio": ("within-class ratio", "C0s-"),
+        "between_ratio": ("between-class ratio", "C0s--"),
     }
     figure, panels = _panels(len(curves), (4.6, 3.2))
     legend = {}
     for axes, curve in zip(panels, curves, strict=True):
         ratio_axes = axes.twinx() if "within_ratio" in curve.series else axes
         for name, values in curve.series.items():
-            label, colour, style = styles[name]
+            label, style = styles[name]
             target = ratio_axes if name.endswith("ratio") else axes
-            (legend[label],) = target.plot(values, style, color=colour, markersize=4)
+            (legend[label],) = target.plot(values, style, markersize=4)
         if ratio_axes is not axes:
             ratio_axes.set(ylim=(0, 1.02), ylabel="Ratio (blue)")
             ratio_axes.grid(False)
@@ -153,11 +189,59 @@ def sweeps(curves: Sequence[Curve]) -> Figure:
     return figure
 
 
-def _panels(count: int, size: tuple[float, float] = (4.4, 2.7)) -> tuple[Figure, list[Axes]]:
-    columns, rows = min(count, 2), -(-count // 2)
-    figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
+def _panels(count: int, size: tuple[float, float] = (4.4, 3)) -> tuple[Figure, list[Axes]]:
+    width, height = size
+    columns = min(count, 2)
+    rows = -(-count // 2)
+    figure = Figure((width * columns, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def _probit(rates: Array) -> Array:
-    return ndtri(np.clip(rates, 1e-9, 1 - 1e-9))
+def _lines(systems: Systems) -> Iterator[tuple[Outline, dict[str, Any]]]:
+    """Each outline, and how to draw it: in its system's colour, and thinly if it is one of several folds."""
+    looks = cycle((colour, dashes) for dashes in ("-", "--", ":") for colour in COLOURS)
+    for (name, folds), (colour, dashes) in zip(systems.items(), looks, strict=False):
+        label = f" {name}" if name.startswith("_") else name  # or the legend would leave it out
+        for outline in folds:
+            yield outline, {"color": colour, "linestyle": dashes, "label": label, **_weight(folds)}
+
+
+def _weight(folds: Sequence[Outline]) -> dict[str, Any]:
+    return {"linewidth": 0.8, "alpha": 0.7} if len(folds) > 1 else {}
+
+
+def _points(systems: Systems, curve_of: Callable[[Outline], TradeOff | None]) -> Iterator[Point]:
+    """Those that the tables quote, which with folds are means."""
+    names: dict[str, int] = {}
+    for folds, colour in zip(systems.values(), cycle(COLOURS)):
+        quoted = [curve.points for curve in map(curve_of, folds) if curve]
+        for name in quoted[0] if quoted else ():
+            if all(name in points for points in quoted):
+                far, frr = np.mean([points[name] for points in quoted], axis=0)
+                yield Point(name, far, frr, colour, MARKERS[names.setdefault(name, len(names)) % len(MARKERS)])
+
+
+def _mark(axes: Axes, point: Point, x: Array | float, y: Array | float) -> None:
+    axes.plot([], [], point.marker, color="0.4", label=point.name)
+    axes.plot(x, y, point.marker, color=point.colour, markeredgecolor="white", clip_on=False, zorder=3)
+
+
+def _with_legend(figure: Figure, axes: Axes) -> Figure:
+    """Below the plot, where it hides no curve. Each label comes once."""
+    handles, labels = axes.get_legend_handles_labels()
+    entries = dict(zip(labels, handles, strict=True))
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=2 if max(map(len, labels)) > 18 else 3)
+    return figure
+
+
+def _probit_axis(axis: Axis, rates: Array, least: float) -> Array:
+    """Label an axis in percent. Returns its ends: from `least` to a half, or as far as the rates go."""
+    inside = ndtri(rates[(rates > 0) & (rates < 1)])
+    top = ndtri(0.999 if (rates == 1).any() else 0.5)
+    ends = np.array([min([ndtri(least), *(inside - 0.15)]), max([top, *(inside + 0.15)])])
+    axis.set_ticks(ndtri(DET_TICKS), [f"{100 * tick:g}" for tick in DET_TICKS])
+    return ends
+
+
+def _probit(rates: Array | float) -> Array:
+    return ndtri(np.clip(rates, 1e-12, 1 - 1e-12))

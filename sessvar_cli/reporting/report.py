@@ -1,184 +1,163 @@
-"""An experiment as one self-contained page, with its tables and figures as separate files too."""
+"""What a report holds: the results of any scores, and what an experiment adds to them."""
 
-import base64
-import io
-import platform
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import date
-from importlib.metadata import version
-from importlib.resources import files
-from itertools import combinations
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-import jinja2
-from matplotlib.figure import Figure
-
-from sessvar_cli.config import syntax
-from sessvar_cli.evaluation.summary import Row
-from sessvar_cli.experiments import analysis, breakdown, sweep
+from sessvar_cli.config.syntax import Tree
+from sessvar_cli.evaluation import conditions
+from sessvar_cli.experiments import analysis, sweep
+from sessvar_cli.experiments.breakdown import Evaluated, Results
 from sessvar_cli.experiments.graph import Experiment
-from sessvar_cli.formats import delimited
 from sessvar_cli.protocols import checks
-from sessvar_cli.reporting import contact_sheet, plots, tables
-from sessvar_cli.reporting.tables import Table, figure
+from sessvar_cli.protocols.protocol import Protocol, Sample
+from sessvar_cli.reporting import contact_sheet, page, plots, studies, tables
+from sessvar_cli.reporting.outlines import Outline
+from sessvar_cli.reporting.page import Plot, Section
+from sessvar_cli.reporting.rendering import Table
 from sessvar_cli.stages.runner import Runner
 from sessvar_cli.workspace.building import Trained
 
 MAX_CONDITIONS = 20  # values in a column that is still worth a table
-LIBRARIES = ("sessvar", "numpy", "scipy", "numba", "h5py", "pillow")
+WORST = 10  # errors of each kind, for each system and group
+FACES = 24
 
 
-@dataclass
-class Section:
-    title: str
-    tables: list[Table] = field(default_factory=list)
-    figures: list[tuple[str, str, Figure]] = field(default_factory=list)  # a file name, a caption, the figure
+def of_scores(results: Results, path: Path, given: Tree) -> Path:
+    """`given` says what was evaluated. Returns the folder of the parts."""
+    return page.write(path, "Score files", _sections(results), given)
 
 
-def write(experiment: Experiment, runner: Runner, page: Path, faces: bool) -> Path:
-    """Returns the folder of CSV, LaTeX, PDF and PNG files beside the page."""
-    sections = runner.read(
-        experiment.artifacts(), lambda: [_results(experiment), _curves(experiment), _details(experiment)]
-    )
-    sections += [_sweeps(experiment, runner), _training(experiment)]
-    folder = page.with_name(f"{page.stem}-parts")
-    folder.mkdir(parents=True, exist_ok=True)
-    earlier = [
-        path
-        for path in folder.iterdir()
-        if re.fullmatch(r"(table|figure)-\d\d-[a-z0-9-]*\.(csv|tex|pdf|png)", path.name)
-    ]
-    for path in earlier:  # of an earlier report, and no longer true
-        path.unlink()
-    for number, table in enumerate((table for section in sections for table in section.tables), 1):
-        stem = folder / f"table-{number:02}-{_slug(table.title)}"
-        delimited.write(
-            stem.with_suffix(".csv"),
-            table.header,
-            ([_plain(c) if i >= table.labels else c for i, c in enumerate(row)] for row in table.rows),
-        )
-        stem.with_suffix(".tex").write_text(tables.as_latex(table), encoding="utf-8")
-    pictures = {}
-    for number, (name, _, drawing) in enumerate((one for section in sections for one in section.figures), 1):
-        stem = folder / f"figure-{number:02}-{_slug(name)}"
-        drawing.savefig(stem.with_suffix(".pdf"))
-        drawing.savefig(stem.with_suffix(".png"))
-        pictures[drawing] = base64.b64encode(stem.with_suffix(".png").read_bytes()).decode()
-    sheet = io.BytesIO()
+def of_experiment(experiment: Experiment, runner: Runner, path: Path, faces: bool) -> Path:
+    config, results = experiment.config, Results.of(experiment)
     if faces:
-        contact_sheet.draw(experiment, 24).save(sheet, "png")
-    template = jinja2.Template(files(__package__).joinpath("report.html.jinja").read_text("utf-8"), autoescape=True)
-    html = template.render(
-        title=experiment.config.database or (experiment.config.data or page).name,
-        date=date.today().isoformat(),
-        sections=[section for section in sections if section.tables or section.figures],
-        pictures=pictures,
-        faces=base64.b64encode(sheet.getvalue()).decode(),
-        config=syntax.dump(experiment.config.model_dump(mode="json", exclude={"slurm"})),
-        versions={name: version(name) for name in LIBRARIES} | {"Python": platform.python_version()},
-    )
-    page.write_text(html, encoding="utf-8")
-    return folder
+        contact_sheet.require_faces(config)
+    sections = runner.read(experiment.evaluations, lambda: [*_sections(results), _training(experiment)])
+    sections[0].tables.insert(0, _protocols(_folds(experiment)))
+    sections.insert(-1, _sweeps(experiment, runner))
+    if faces:
+        sections.append(_faces(experiment, results))
+    title = config.database or (config.data or path).name
+    return page.write(path, title, sections, config.model_dump(mode="json", exclude={"slurm"}))
 
 
-def _results(experiment: Experiment) -> Section:
-    rows = experiment.rows()
-    return Section("Results", [_protocol(experiment), _normalisation(rows), tables.error_rates(rows)])
+def _sections(results: Results) -> list[Section]:
+    rows = results.rows()
+    headline = tables.results(rows)
+    if len({row["norm"] for row in rows}) > 1:
+        headline.insert(0, tables.normalisation(rows))
+    details = list(tables.measures(rows, results.options))
+    if pairs := results.comparisons():
+        details.append(tables.comparisons(pairs))
+    trials = results.trials()
+    for column, values in conditions.columns(trials).items():
+        if 1 < values <= MAX_CONDITIONS:
+            details.append(tables.conditions(results.by_condition(column)))
+    if any(trials.probes.ids) and (errors := results.worst_errors(WORST)):
+        details.append(tables.worst_errors(errors))
+    return [
+        Section("Results", headline),
+        Section("Curves", plots=list(_curves(results))),
+        Section("In detail", details),
+    ]
 
 
-def _protocol(experiment: Experiment) -> Table:
+def _curves(results: Results) -> Iterator[Plot]:
+    systems = {system.label: _outlines(system, results) for system in results.systems}
+    last = results.systems[0].rows()[-1]
+    norms = dict.fromkeys(system.rows()[-1]["norm"] for system in results.systems)
+    which = f"on {results.reported}, norm {' or '.join(norms)}" + (", for each fold" if "folds" in last else "")
+
+    def having(field: str) -> dict[str, list[Outline]]:
+        return {name: own for name, own in systems.items() if all(getattr(one, field) is not None for one in own)}
+
+    marks = "Marks are the points that the tables quote; one on the frame stands for a rate of 0 or 100%."
+    yield Plot.of("det", f"DET curves {which}. {marks}", plots.det(systems))
+    if results.reported == "eval":
+        yield Plot.of("epc", f"Expected performance {which}.", plots.epc(systems))
+    if ranked := having("cmc"):
+        yield Plot.of("cmc", f"Cumulative match characteristic {which}.", plots.cmc(ranked))
+    if searched := having("open_set"):
+        yield Plot.of("open set", f"Open-set identification {which}. {marks}", plots.open_set(searched))
+    yield Plot.of("scores", f"Scores {which}.", plots.histograms(systems))
+    if calibrated := having("ece"):
+        yield Plot.of("tippett", f"Tippett plots {which}.", plots.tippett(calibrated))
+        yield Plot.of("ece", f"Empirical cross-entropy {which}. At even odds it is Cllr.", plots.ece(calibrated))
+
+
+def _outlines(system: Evaluated, results: Results) -> list[Outline]:
+    llr = system.rows()[-1]["dev_cllr"] is not None
+    folds = zip(system.decisions("dev"), system.decisions(results.reported), strict=True)
+    return [Outline.of(dev.trials.scores, reported, results.options, llr) for dev, reported in folds]
+
+
+def _folds(experiment: Experiment) -> Mapping[str, Protocol]:
+    return getattr(experiment.data, "folds", {}) or {"": experiment.data.protocol}
+
+
+def _protocols(folds: Mapping[str, Protocol]) -> Table:
     """The paper's Table 1."""
-    protocol = experiment.data.protocol
-    train = protocol.train[""]
-    cells = [["train", f"{len({sample.subject for sample in train}):,}", f"{len(train):,}", "-", "-", "-"]]
-    for name, group in protocol.groups.items():
-        samples = {sample for template in (*group.models, *group.probes) for sample in template.samples}
-        genuine, total = checks.count_trials(group)
-        counts = (
-            len({sample.subject for sample in samples}),
-            len(samples),
-            len(group.models),
-            genuine,
-            total - genuine,
-        )
-        cells.append([name, *(f"{count:,}" for count in counts)])
+    cells = []
+    for fold, protocol in folds.items():
+        cells.append([f"{fold} train".strip(), *_sizes(protocol.train[""]), "-", "-", "-"])
+        for name, group in protocol.groups.items():
+            samples = {sample for template in (*group.models, *group.probes) for sample in template.samples}
+            genuine, total = checks.count_trials(group)
+            counts = [f"{count:,}" for count in (len(group.models), genuine, total - genuine)]
+            cells.append([f"{fold} {name}".strip(), *_sizes(list(samples)), *counts])
     return Table("Protocol", ["set", "people", "samples", "models", "genuine trials", "impostor trials"], cells)
 
 
-def _normalisation(rows: Sequence[Row]) -> Table:
-    """The paper's Tables 2 and 3."""
-    norms, systems = (list(dict.fromkeys(row[key] for row in rows)) for key in ("norm", "system"))
-    header = ["system", *(f"{measure}, {norm}" for norm in norms for measure in ("dev EER", "eval HTER"))]
-    cells = [
-        [system, *(figure(row[key]) for row in rows if row["system"] == system for key in ("dev_eer", "eval_hter"))]
-        for system in systems
-    ]
-    return Table("Systems with and without score normalisation", header, cells)
-
-
-def _curves(experiment: Experiment) -> Section:
-    norm, group, outlines = experiment.config.norm, experiment.data.protocol.reported, {}
-    for evaluation in experiment.evaluations:
-        dev, test = evaluation.trials(norm, "dev").scores, evaluation.trials(norm, group)
-        outlines[evaluation.label] = plots.Outline.of(dev, test.scores, test.cmc())
-    which = f"on {group}, norm {norm}"
-    figures = [("det", f"DET curves {which}. Dots mark dev's threshold.", plots.det(outlines))]
-    if group == "eval":
-        figures.append(("epc", f"Expected performance {which}.", plots.epc(outlines)))
-    if all(outline.cmc is not None for outline in outlines.values()):
-        figures.append(("cmc", f"Cumulative match characteristic {which}.", plots.cmc(outlines)))
-    return Section("Curves", figures=[*figures, ("scores", f"Scores {which}.", plots.histograms(outlines))])
-
-
-def _details(experiment: Experiment) -> Section:
-    options = experiment.config.evaluation
-    found = [tables.metrics(experiment.rows(), options.far, options.prior)]
-    if pairs := [breakdown.compare(*pair) for pair in combinations(experiment.evaluations, 2)]:
-        found.append(tables.comparisons(pairs))
-    for column, values in breakdown.columns(experiment).items():
-        if 1 < values <= MAX_CONDITIONS:
-            found.append(tables.conditions(column, breakdown.by_condition(experiment, column)))
-    return Section("In detail", found)
+def _sizes(samples: Sequence[Sample]) -> list[str]:
+    return [f"{len({sample.subject for sample in samples}):,}", f"{len(samples):,}"]
 
 
 def _sweeps(experiment: Experiment, runner: Runner) -> Section:
     """The config's own analysis, and each finished sweep, with its analysis where that was run."""
     section = Section("Sweeps and analyses")
     if own := list(analysis.artifacts(sweep.plan(experiment.config, {}))):
-        section.tables.append(analysis.table(analysis.run(own, runner), {}))
+        section.tables.append(studies.analysed(analysis.run(own, runner), {}))
     for grid, cases in sweep.remembered(experiment.config):
-        analyses = analysis.artifacts(cases).values()
-        analysed = bool(analyses) and all(one.ready for one in analyses)
-        rows = analysis.run(cases, runner) if analysed else sweep.rows(cases)
-        section.tables.append(table := (analysis.table if analysed else sweep.table)(rows, grid))
-        if curves := list(analysis.curves(rows, grid)):
-            section.figures.append((table.title, f"{table.title}.", plots.sweeps(curves)))
+        analyses = [fold for folds in analysis.artifacts(cases).values() for fold in folds]
+        if analyses and all(one.ready for one in analyses):
+            rows = analysis.run(cases, runner)
+            table = studies.analysed(rows, grid)
+        else:
+            rows = sweep.rows(cases)
+            table = studies.swept(rows, grid)
+        section.tables.append(table)
+        if curves := list(studies.curves(rows, grid)):
+            section.plots.append(Plot.of(table.title, f"{table.title}.", plots.sweeps(curves)))
     return section
 
 
 def _training(experiment: Experiment) -> Section:
-    def histories() -> Iterator[tuple[str, str, dict]]:
-        for artifact in experiment.artifacts():
-            if isinstance(artifact, Trained) and artifact.objective:
-                history = artifact.stored().read("history")["history"]
-                yield (
-                    str(artifact),
-                    artifact.objective,
-                    {name: history[part] for name, part in artifact.phases().items()},
-                )
-
-    found = list(histories())
-    return Section(
-        "Training", figures=[("training", "Each iteration's objective.", plots.training(found))] if found else []
-    )
+    """Of the first fold, where there are several."""
+    histories = {}
+    for artifact in experiment.artifacts():
+        if isinstance(artifact, Trained) and artifact.objective and artifact.family not in histories:
+            history = artifact.stored().read("history")["history"]
+            phases = {name: history[part] for name, part in artifact.phases().items()}
+            histories[artifact.family] = str(artifact), artifact.objective, phases
+    if not histories:
+        return Section("Training")
+    figure = plots.training(list(histories.values()))
+    return Section("Training", plots=[Plot.of("training", "Each iteration's objective.", figure)])
 
 
-def _slug(title: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", title.lower())[:50].strip("-")
-
-
-def _plain(cell: str) -> str:
-    """Without thousands separators, which a spreadsheet may take for decimal commas."""
-    return cell.replace(",", "")
+def _faces(experiment: Experiment, results: Results) -> Section:
+    """A spread of the samples, and the two faces of each of the selected system's worst errors."""
+    sheets = {"Crops beside their normalised faces.": contact_sheet.spread(experiment, FACES)}
+    system = next(row["system"] for row in results.rows() if row["selected"])
+    errors = [row for row in results.worst_errors(WORST) if (row["system"], row["group"]) == (system, results.reported)]
+    samples = {sample.file: sample for protocol in _folds(experiment).values() for sample in protocol.origins}
+    for kind in dict.fromkeys(row["error"] for row in errors):
+        files = [row[role].split(" | ")[0] for row in errors if row["error"] == kind for role in ("model", "probe")]
+        if all(file in samples for file in files):
+            sheets[f"The worst {kind}s of {system}: each model, then its probe."] = [samples[file] for file in files]
+    section = Section("Faces")
+    for caption, own in sheets.items():
+        sheet = contact_sheet.draw(experiment.config, own, columns=4)
+        section.plots.append(
+            Plot(caption.partition(":")[0], caption, sheet.width, {"png": contact_sheet.encoded(sheet)})
+        )
+    return section

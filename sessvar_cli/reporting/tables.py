@@ -1,178 +1,266 @@
-"""Results as tables of text, which the terminal, the report, CSV and LaTeX all show."""
+"""Results as tables, which the terminal, the report, CSV and LaTeX all show."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from operator import itemgetter
 
 from sessvar_cli.config.schema import Config, flatten
 from sessvar_cli.config.syntax import show
+from sessvar_cli.evaluation.conditions import SIDES
+from sessvar_cli.evaluation.metrics import FURTHER, METRICS, OPEN_SET, Metric, Options
+from sessvar_cli.evaluation.summary import HEADLINES
+from sessvar_cli.reporting.rendering import Columns, Row, Table
 
-Row = Mapping[str, Any]
 HEADLINE = ("features.block_size", "features.n_dct", "ubm.components", "isv.n_x", "jfa.n_x", "jfa.n_y", "seed")
+HEADINGS = {"dev_eer": "dev EER", "eval_hter": "eval HTER"}
+STAR: Columns = {"": lambda row: "*" if row["selected"] else ""}
+FAILURES = "FTA: the trials that failed to acquire. FRR with FTA counts them as rejected; other error rates omit them."
 
-LATEX = str.maketrans(
-    {sign: f"\\{sign}" for sign in "&%$#_{}"}
-    | {sign: f"{{{sign}}}" for sign in "[]*"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-)
-
-
-class Table(NamedTuple):
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    labels: int = 1  # leading columns that hold names; the others hold figures
-    notes: Sequence[str] = ()
+TESTS = {
+    "people": "Both systems are measured on the same resamples of people.",
+    "folds": "A paired t-test over the folds.",
+    "trials": "These scores name no people, so trials are taken as independent. If they are not, p is too small.",
+}
 
 
 def figure(value: float | None, digits: int = 2) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
 
 
-def interval(ends: Sequence[float] | None) -> str:
-    return f"{ends[0]:.1f} to {ends[1]:.1f}" if ends else "-"
+def text(*keys: str) -> Columns:
+    return {key: itemgetter(key) for key in keys}
+
+
+def number(key: str, digits: int = 2) -> Callable[[Row], str]:
+    return lambda row: figure(row.get(key), digits)
+
+
+def interval(key: str) -> Callable[[Row], str]:
+    return lambda row: "{:.1f} to {:.1f}".format(*row[key]) if row[key] else "-"
+
+
+def count(key: str) -> Callable[[Row], str]:
+    return lambda row: f"{row[key]:,}"
+
+
+def failures(rows: Sequence[Row], groups: Sequence[str] = ("dev", "eval")) -> Columns:
+    """For each group in which any trial failed to acquire: that rate, and the FRR that includes it.
+
+    The group "" stands for rows whose keys have no prefix.
+    """
+    columns = {}
+    for group in groups:
+        prefix = f"{group}_" if group else ""
+        if any(row.get(f"{prefix}fta") for row in rows):
+            columns[f"{group} FTA"] = number(f"{prefix}fta")
+            columns[f"{group} FRR with FTA"] = number(f"{prefix}frr_with_fta")
+    return columns
+
+
+def failure_note(rows: Sequence[Row]) -> list[str]:
+    return [FAILURES] if failures(rows, ("dev", "eval", "")) else []
+
+
+def headlines(rows: Sequence[Row]) -> Columns:
+    """Dev's EER and eval's HTER, and beside them what a reader must not miss."""
+    columns: Columns = {}
+    for key, heading in HEADINGS.items():
+        columns |= {heading: number(key)} | _standard_error(rows, key)
+    return columns | _accuracy(rows) | failures(rows)
+
+
+def results(rows: Sequence[Row]) -> list[Table]:
+    """What every command that ends with an experiment's results shows."""
+    return [error_rates(rows), *([each_fold(rows)] if "folds" in rows[0] else [])]
 
 
 def error_rates(rows: Sequence[Row]) -> Table:
     """Dev's EER, and eval's HTER, FAR and FRR at dev's threshold."""
     groups = _groups(rows)
-    header = ["system", "norm", "dev EER", "95% interval"]
-    header += ["eval HTER", "95% interval", "FAR", "FRR"] if "eval" in groups else ["FAR", "FRR"]
-    cells = []
-    for row in rows:
-        line = [row["system"], row["norm"], figure(row["dev_eer"]), interval(row["dev_eer_interval"])]
-        if "eval" in groups:
-            line += [figure(row["eval_hter"]), interval(row["eval_hter_interval"])]
-        line += [figure(row[f"{groups[-1]}_{rate}"]) for rate in ("far", "frr")]
-        cells.append([*line, f"{row['threshold']:.4g}", "*" if row["selected"] else ""])
-    notes = ["Rates in percent; * has the lowest dev EER."]
+    figures: Columns = {}
+    for indent, key in enumerate(HEADLINES[group] for group in groups):
+        spread = _standard_error(rows, key) or {"95% interval" + " " * indent: interval(f"{key}_interval")}
+        figures |= {HEADINGS[key]: number(key)} | spread
+    figures |= {"FAR": number(f"{groups[-1]}_far"), "FRR": number(f"{groups[-1]}_frr")}
+    figures |= _accuracy(rows) | failures(rows)
+    notes = ["Rates in percent; * is the best on dev."]
+    if "folds" in rows[0]:
+        notes.append(f"Means of {len(rows[0]['folds'])} folds, each with its standard error (s.e.). Counts are totals.")
+    else:
+        figures["threshold"] = _threshold
     if any(row.get("cross_validated") for row in rows):
-        notes.append("A fusion's dev EER is cross-validated by person.")
+        notes.append("A fusion's dev figures are cross-validated.")
     notes += dict.fromkeys(_counts(row, group) for row in rows for group in groups)
-    return Table("Error rates", [*header, "threshold", ""], cells, 2, [*notes, *settings_note(rows)])
+    notes += failure_note(rows) + settings_note(rows)
+    return Table.of("Error rates", rows, text("system", "norm"), figures | STAR, notes)
 
 
-def metrics(rows: Sequence[Row], far: float, prior: float) -> Table:
-    """The figures that need no threshold from dev."""
-    cells = []
-    for row in rows:
-        for group in _groups(rows):
-            frr = row[f"{group}_frr_at_far"]
-            costs = [figure(row[f"{group}_{name}"], 4) for name in ("min_dcf", "cllr", "min_cllr", "auc")]
-            cells.append(
-                [
-                    row["system"],
-                    row["norm"],
-                    group,
-                    "unresolved" if frr is None else figure(frr),
-                    *costs,
-                    figure(row[f"{group}_rank_1"]),
-                ]
-            )
-    header = ["system", "norm", "group", f"FRR at FAR {100 * far:g}%", "minDCF", "Cllr", "min Cllr", "AUC", "rank-1"]
-    notes = [
-        f"minDCF is normalised, with prior {prior:g} and unit costs. Cllr takes the scores as log-likelihood ratios."
-    ]
-    if any("unresolved" in line for line in cells):
-        notes.append(f"unresolved: that FAR takes at least {1 / far:,.0f} impostor trials.")
-    return Table("Further measures", header, cells, 3, notes)
+def each_fold(rows: Sequence[Row]) -> Table:
+    """Of each system's last row, which has the configured normalisation, and of the selected row."""
+    last = {row["system"]: row for row in rows}
+    shown = [row for row in rows if row["selected"] or row is last[row["system"]]]
+    lines = [{"system": row["system"], "norm": row["norm"]} | fold for row in shown for fold in row["folds"]]
+    figures = headlines(lines) | {"threshold": _threshold}
+    return Table.of("Each fold", lines, text("system", "norm", "fold"), figures, [])
 
 
-def conditions(column: str, rows: Sequence[Row]) -> Table:
+def normalisation(rows: Sequence[Row]) -> Table:
+    """The paper's Tables 2 and 3."""
+    figures = {heading: number(key) for key, heading in HEADINGS.items()} | failures(rows, _groups(rows)[-1:])
+    norms = list(dict.fromkeys(row["norm"] for row in rows))
+    found = {(row["system"], row["norm"]): row for row in rows}
+    header = ["system", *(f"{heading}, {norm}" for norm in norms for heading in figures)]
     cells = [
-        [
-            row["system"],
-            row["norm"],
-            row["group"],
-            row["value"] or "(none)",
-            *(figure(row[rate]) for rate in ("hter", "far", "frr")),
-            f"{row['genuine']:,}",
-            f"{row['impostor']:,}",
-        ]
-        for row in rows
+        [system, *(cell(found.get((system, norm), {})) for norm in norms for cell in figures.values())]
+        for system in dict.fromkeys(row["system"] for row in rows)
     ]
-    header = ["system", "norm", "group", column, "HTER", "FAR", "FRR", "genuine", "impostor"]
-    return Table(f"Error rates by {column}", header, cells, 4, ["At the threshold of all of dev."])
+    return Table("Systems with and without score normalisation", header, cells)
+
+
+def measures(rows: Sequence[Row], options: Options) -> Iterator[Table]:
+    """The declared metrics, each in its table, and the detection costs."""
+    lines = [_of_group(row, group) for row in rows for group in _groups(rows)]
+    names = text("system", "norm", "group")
+    failed = failures(lines, [""])
+    for title in dict.fromkeys(metric.table for metric in METRICS.values()):
+        own = {name: metric for name, metric in METRICS.items() if metric.table == title}
+        if shown := [line for line in lines if any(line[name] is not None for name in own)]:
+            figures: Columns = {
+                metric.heading.format(far=100 * options.far, fpir=100 * options.fpir): partial(_metric, name, metric)
+                for name, metric in own.items()
+            }
+            yield Table.of(title, shown, names, figures | failed, list(_explained(title, shown, options)))
+
+    costs = [line | cost for line in lines for cost in line["costs"]]
+    application: Columns = {key.replace("_", " "): partial(_setting, key) for key in options.costs[0]._fields}
+    figures = application | {"minDCF": number("min_dcf", 4), "actual DCF": number("actual_dcf", 4)} | failed
+    notes = ["Costs are normalised. Actual DCF decides by Bayes' rule, and so needs likelihood ratios."]
+    yield Table.of("Detection costs", costs, names, figures, notes)
+
+
+def conditions(rows: Sequence[Row]) -> Table:
+    column, side = rows[0]["column"], rows[0]["side"]
+    names = text("system", "norm", "group") | {f" {column}": lambda row: row["value"] or "(none)"}
+    figures = {
+        "HTER": number("hter"),
+        "FAR": number("far"),
+        "95% interval": interval("far_interval"),
+        "FRR": number("frr"),
+        "95% interval ": interval("frr_interval"),
+        **failures(rows, [""]),
+        "genuine": count("genuine"),
+        "impostor": count("impostor"),
+    }
+    notes = [f"By {SIDES[side]} {column}, at the threshold of all of dev."]
+    if side == "same":
+        notes.append(
+            f"Impostor trials between people of different {column} are in no row; --by pair:{column} has them."
+        )
+    notes += dict.fromkeys(
+        f"{row['system']}, worst to best: FAR {_ratio(row['far_ratio'])}, FRR {_ratio(row['frr_ratio'])}."
+        for row in rows
+    )
+    return Table.of(f"Error rates by {column}", rows, names, figures, notes + failure_note(rows))
 
 
 def comparisons(rows: Sequence[Row]) -> Table:
-    cells = [
-        [
-            row["first"],
-            row["second"],
-            row["norm"],
-            f"{row['difference']:+.2f}",
-            interval(row["interval"]),
-            figure(row["p"], 3),
-        ]
-        for row in rows
-    ]
-    measure = "dev EER" if rows[0]["measure"] == "dev_eer" else "eval HTER"
-    header = ["first", "second", "norm", f"{measure}, first - second", "95% interval", "p"]
-    return Table("Paired tests", header, cells, 3, ["Both systems are measured on the same resamples of people."])
+    figures: Columns = {
+        f"{HEADINGS[rows[0]['measure']]}, first - second": lambda row: f"{row['difference']:+.2f}",
+        "95% interval": interval("interval"),
+        "p": number("p", 3),
+    }
+    notes = [TESTS[rows[0]["over"]]]
+    if any(any(row["fta"]) for row in rows):
+        figures["FTA"] = lambda row: " and ".join(map(figure, row["fta"]))
+        figures["FRR with FTA"] = lambda row: " and ".join(map(figure, row["frr_with_fta"]))
+        notes.append("The difference counts each trial that failed to acquire (FTA) as an error.")
+    return Table.of("Paired tests", rows, text("first", "second", "norm"), figures, notes)
+
+
+def worst_errors(rows: Sequence[Row]) -> Table:
+    names = text("system", "group", "error")
+    names |= {key.replace("_", " "): itemgetter(key) for key in ("model_person", "model", "probe_person", "probe")}
+    notes = ["Those furthest from the threshold. Look among them for wrong labels and annotations."]
+    return Table.of("Worst errors", rows, names, {"score": lambda row: f"{row['score']:.4g}"}, notes)
 
 
 def settings_note(rows: Iterable[Row]) -> list[str]:
     """The headline settings and every one that is not the default, so that a forgotten --set shows."""
-    defaults, used = flatten(Config().model_dump(mode="json")), dict[str, dict[str, list[str]]]()
+    defaults = flatten(Config().model_dump(mode="json"))
+    users: dict[str, dict[str, list[str]]] = {}
     for row in rows:
         for key, value in row.get("settings", {}).items():
-            used.setdefault(key, {}).setdefault(show(value), []).append(row["system"])
+            users.setdefault(key, {}).setdefault(show(value), []).append(row["system"])
     words = [
         f"{key}={value}" + (f" ({', '.join(dict.fromkeys(systems))})" if len(values) > 1 else "")
-        for key, values in used.items()
+        for key, values in users.items()
         for value, systems in values.items()
         if key != "norm" and (key in HEADLINE or value != show(defaults.get(key.rpartition(" ")[2])))
     ]
     return [f"Settings: {', '.join(words)}"] if words else []
 
 
-def as_text(table: Table) -> str:
-    lines = [table.header, *table.rows] if table.header else table.rows
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    aligned = (
-        "  ".join(
-            cell.ljust(width) if i < table.labels else cell.rjust(width)
-            for i, (cell, width) in enumerate(zip(line, widths, strict=True))
-        )
-        for line in lines
-    )
-    return "\n".join(
-        [*(line.rstrip() for line in aligned), *([""] if table.notes else []), *map(_wrapped, table.notes)]
-    )
-
-
-def as_latex(table: Table) -> str:
-    """A tabular that needs the booktabs package."""
-    header, *rows = (
-        " & ".join(cell.translate(LATEX) for cell in line) + r" \\" for line in [table.header, *table.rows]
-    )
-    columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
-    return "\n".join(
-        [
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"\toprule",
-            header,
-            r"\midrule",
-            *rows,
-            r"\bottomrule",
-            r"\end{tabular}",
-            "",
-        ]
-    )
-
-
-def _wrapped(note: str) -> str:
-    """Broken only after commas, so that each setting stays whole."""
-    return "\n  ".join(line.strip() for line in re.findall(r"(.{1,118}(?:, |$)|.+?(?:, |$))", note))
+def _explained(title: str, lines: Sequence[Row], options: Options) -> Iterator[str]:
+    strangers = dict.fromkeys(f"{line['strangers']:,} in {line['group']}" for line in lines if line["strangers"])
+    if title == FURTHER:
+        prior, miss, false_alarm = options.costs[0]
+        yield f"minDCF is normalised, with prior {prior:g}, miss cost {miss:g} and false alarm cost {false_alarm:g}."
+        if any(line["cllr"] is None for line in lines):
+            yield "Cllr needs likelihood ratios: set calibrate=true."
+        if any(line["frr_at_far"] is None for line in lines):
+            yield f"unresolved: that FAR takes at least {1 / options.far:,.0f} impostor trials."
+        if strangers:
+            yield f"rank-1 leaves out the probes of people who are not enrolled: {', '.join(strangers)}."
+    if title == OPEN_SET:
+        yield "DIR: enrolled people's probes that are at rank 1 and accepted, at dev's threshold."
+        yield f"FPIR: other people's probes ({', '.join(strangers)}) that any model accepts."
+        if any(line["dir_at_fpir"] is None for line in lines):
+            yield f"unresolved: that FPIR takes at least {1 / options.fpir:,.0f} such probes."
+    yield from failure_note(lines)
 
 
 def _groups(rows: Sequence[Row]) -> list[str]:
     return ["dev"] if rows[0]["eval_hter"] is None else ["dev", "eval"]
 
 
+def _of_group(row: Row, group: str) -> dict[str, object]:
+    """One group's figures, under keys without its name."""
+    own = {key.removeprefix(f"{group}_"): value for key, value in row.items() if key.startswith(f"{group}_")}
+    return own | {"system": row["system"], "norm": row["norm"], "group": group}
+
+
+def _standard_error(rows: Sequence[Row], key: str) -> Columns:
+    error = f"{key}_standard_error"
+    place = [*HEADINGS, "accuracy"].index(key)
+    return {"s.e." + " " * place: number(error)} if any(error in row for row in rows) else {}
+
+
+def _accuracy(rows: Sequence[Row]) -> Columns:
+    """Only for lists with about as many pairs of each class: elsewhere, rejecting everybody is accurate."""
+    for row in (row for row in rows if row.get("accuracy") is not None):
+        genuine, impostor = (row[f"{_groups([row])[-1]}_{kind}"] for kind in ("genuine", "impostor"))
+        if abs(genuine - impostor) <= 0.2 * (genuine + impostor):
+            return {"accuracy": number("accuracy")} | _standard_error(rows, "accuracy")
+    return {}
+
+
+def _metric(name: str, metric: Metric, row: Row) -> str:
+    return metric.missing if row[name] is None else figure(row[name], 2 if metric.percent else 4)
+
+
+def _setting(key: str, row: Row) -> str:
+    return show(row[key])
+
+
+def _threshold(row: Row) -> str:
+    return f"{row['threshold']:.4g}"
+
+
+def _ratio(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.2f} to 1"
+
+
 def _counts(row: Row, group: str) -> str:
     counts = f"{group}: {row[f'{group}_genuine']:,} genuine and {row[f'{group}_impostor']:,} impostor trials"
     failed = row[f"{group}_not_acquired"]
-    return counts + (f"; {failed:,} more failed to acquire and are in no rate." if failed else ".")
+    return counts + (f"; {failed:,} more failed to acquire." if failed else ".")
