@@ -53,9 +53,9 @@ def binary(root, kind, dtype):
 def indexed(root):
     """As a Kaldi recipe leaves it: two archives, by paths from the recipe's folder."""
     (root / "exp").mkdir()
-    first = ark.write(root / "exp/1.ark", IDS[::2], VALUES[::2])
-    second = ark.write(root / "exp/2.ark", IDS[1:2], VALUES[1:2])
-    lines = f"{IDS[0]} exp/1.ark:{first[0]}\n{IDS[1]} /moved/2.ark:{second[0]}\n{IDS[2]} exp/1.ark:{first[1]}\n"
+    ark.write(root / "exp/1.ark", IDS[::2], VALUES[::2])
+    ark.write(root / "exp/2.ark", IDS[1:2], VALUES[1:2])
+    lines = "007/a exp/1.ark:6\n007/b.1 /moved/2.ark:8\n7/a exp/1.ark:32\n"
     return text(root, lines, "exp/all.scp")
 
 

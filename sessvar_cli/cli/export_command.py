@@ -22,14 +22,8 @@ from sessvar_cli.cli.root import example
 @output_option("DIR", "The folder to write to.")
 def export(request: Request, forms: tuple[str, ...], output: Path) -> None:
     """Write scores for Bob or Kaldi, and the UBM for Bob."""
-    from sessvar_cli.reporting import exporting
+    from sessvar_cli.reporting.exporting import Export
 
-    experiment = request.experiment()
+    files = Export(request.experiment(), forms, output)
     with request.runner() as runner:
-        for form in forms:
-            written = (
-                exporting.ubms(experiment, runner, output)
-                if form == "ubm"
-                else exporting.scores(experiment, runner, form, output)
-            )
-            click.echo("\n".join(map(str, written)))
+        click.echo("\n".join(map(str, files.write(runner))))

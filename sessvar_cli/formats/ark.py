@@ -5,6 +5,7 @@ length as the byte 4 and an int32, and its values; a matrix has `FM ` or `DM `, 
 `[ 1 2 3 ]`. An index has lines of `id file:offset`, which point at the vector.
 """
 
+import os
 import re
 import struct
 from collections.abc import Iterator, Sequence
@@ -37,7 +38,7 @@ def read(path: Path) -> Iterator[tuple[str, Array]]:
     while not END.match(data, offset):
         if not (found := ID.match(data, offset)):
             raise UserError(f"{path} is not a Kaldi archive, or is cut short at byte {offset:,}. Write it again.")
-        id = found[1].decode(errors="surrogateescape")
+        id = os.fsdecode(found[1])
         vector, offset = _vector(data, found.end(), f"{path}: {id[:80]!r}")
         yield id, vector
 
@@ -66,15 +67,25 @@ def read_entries(entries: Sequence[Entry]) -> Iterator[tuple[str, Array]]:
             yield entry.id, _vector(data, entry.offset, f"{archive}: {entry.id!r}")[0]
 
 
-def write(path: Path, ids: Sequence[str], vectors: Array) -> list[int]:
-    """A binary archive of ids without spaces. Returns the offset of each vector, for the index."""
-    offsets = []
+def write(path: Path, ids: Sequence[str], vectors: Array) -> None:
+    """A binary archive. The ids may hold no spaces."""
     with path.open("wb") as file:
         for id, vector in zip(ids, vectors, strict=True):
-            file.write(f"{id} ".encode(errors="surrogateescape"))
-            offsets.append(file.tell())
-            file.write(b"\0BFV \4" + struct.pack("<i", len(vector)) + vector.astype("<f4").tobytes())
-    return offsets
+            file.write(os.fsencode(f"{id} ") + _binary(vector))
+
+
+def write_index(path: Path, archive: Path, ids: Sequence[str], vectors: Array) -> None:
+    """Of an archive that `write` makes of the same vectors."""
+    offset = 0
+    with path.open("wb") as file:
+        for id, vector in zip(ids, vectors, strict=True):
+            offset += len(os.fsencode(f"{id} "))
+            file.write(os.fsencode(f"{id} {archive}:{offset}\n"))
+            offset += len(_binary(vector))
+
+
+def _binary(vector: Array) -> bytes:
+    return b"\0BFV \4" + struct.pack("<i", len(vector)) + vector.astype("<f4").tobytes()
 
 
 def _vector(data: bytes, offset: int, origin: str) -> tuple[Array, int]:

@@ -1,13 +1,16 @@
 """Millions of lines of tidy text, read and written by DuckDB."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sessvar_cli.arrays import Array
+from sessvar_cli.errors import UserError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -44,19 +47,19 @@ def read(
     )
     columns = {f"c{at}": "DOUBLE" if at == score else "VARCHAR" for at in range(dialect.width)}
     options = {
-        "path": str(path),
         "delim": dialect.delimiter,
         "quote": "" if spaced else '"',
         "skip": dialect.skip,
         "columns": columns,
         "filled": [name for name, kind in columns.items() if kind == "VARCHAR" or spaced],
     }
-    joined = {f"g{i}": f" || '{JOINT}' || ".join(f"c{at}" for at in group) for i, group in enumerate(groups) if group}
+    joined = {f"g{i}": _joined(group) for i, group in enumerate(groups) if group}
     distinct = [f"list(DISTINCT {cells}) AS {name}" for name, cells in joined.items()]
-    numbered = [f"enum_code(({cells})::{name})::INTEGER AS {name}" for name, cells in joined.items()]
+    numbered = [f"enum_code({cells}::{name})::INTEGER AS {name}" for name, cells in joined.items()]
     numbered += [] if score is None else [f"coalesce(c{score}, 'nan') AS score"]
     values = {}
-    with _connection() as database:
+    with _connection(path) as (database, plain):
+        options["path"] = plain
         try:
             database.execute(f"CREATE TABLE seen AS SELECT {', '.join(distinct)} FROM {source}", options)
             for name in joined:
@@ -73,12 +76,54 @@ def read(
     return (coded, scores) if whole and not np.isinf(scores).any() else None
 
 
+def write(path: Path, columns: Sequence[Coded | Array], delimiter: str, header: Sequence[str] = ()) -> None:
+    """Columns of text or of numbers. The text is written as it is, so it must be quoted already."""
+    import duckdb
+
+    arrays = {f"c{at}": one.codes if isinstance(one, Coded) else one for at, one in enumerate(columns)}
+    selected = []
+    path.touch()
+    with _connection(path) as (database, plain):
+        database.register("arrays", arrays)
+        for name, column in zip(arrays, columns, strict=True):
+            if isinstance(column, Coded):
+                texts = [delimiter.join(cells).encode(errors="backslashreplace").decode() for cells in column.values]
+                database.execute(f"SET VARIABLE {name} = from_json(?, '[\"VARCHAR\"]')", [json.dumps(texts)])
+            selected.append(f"getvariable('{name}')[{name} + 1]" if isinstance(column, Coded) else name)
+        options = f"HEADER false, DELIMITER '{delimiter}', QUOTE '', ESCAPE '', NULLSTR 'nan', USE_TMP_FILE false"
+        if header:
+            first_line = delimiter.join(header) + "\n"
+            options += f", PREFIX {_literal(first_line)}, SUFFIX '\n'"
+        try:
+            database.execute(
+                f"COPY (SELECT {', '.join(selected)} FROM arrays) TO {_literal(plain)} (FORMAT csv, {options})"
+            )
+        except duckdb.IOException as error:
+            reason = str(error).rpartition(": ")[2]
+            raise UserError(f"Cannot write to {path.parent}: {reason}. Make room, or choose another folder.") from error
+
+
+def _joined(group: Sequence[int]) -> str:
+    cells = f", '{JOINT}', ".join(f"c{at}" for at in group)
+    return f"concat({cells})" if len(group) > 1 else cells
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
 @contextmanager
-def _connection() -> Iterator["DuckDBPyConnection"]:
-    """In memory: it fetches no extension, leaves no file and prints nothing."""
+def _connection(path: Path) -> Iterator[tuple["DuckDBPyConnection", str]]:
+    """A database in memory that fetches no extension, and a name for the file that it cannot take for a pattern."""
     import duckdb
 
     settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
-    with duckdb.connect(config=dict(settings)) as database:
+    with TemporaryDirectory(prefix="sessvar-") as folder, duckdb.connect(config=dict(settings)) as database:
+        link = Path(folder, "text")
+        link.symlink_to(path.absolute())
         database.execute("SET enable_progress_bar = false")
-        yield database
+        try:
+            yield database, str(link)
+        except RuntimeError as error:
+            signalled = error.__cause__ or error.__context__  # DuckDB wraps what a signal's handler raises
+            raise signalled or error from None

@@ -90,12 +90,13 @@ def of_header(header: Sequence[str], scored: bool) -> Layout | None:
             roles[role] = header.index(present[0])
     has_ids = {"model", "probe"} <= roles.keys()
     has_labels = "label" in roles or {"claimed", "true"} <= roles.keys()
-    enough = "score" in roles and (has_ids or has_labels) if scored else has_ids and has_labels
+    enough = "score" in roles and (has_ids or has_labels) if scored else has_ids and "label" in roles
     return Layout(roles, len(header), header) if enough else None
 
 
 def of_content(sample: Sequence[Sequence[str]], scored: bool) -> list[Layout]:
     """The layouts that fit rows from all over a file. A few bad rows do not count: the reader will name them."""
+    sample = [row for row in sample if sum(map(bool, row)) > 1]
     if not sample:
         return []
     width = Counter(map(len, sample)).most_common(1)[0][0]

@@ -1,22 +1,18 @@
 """Score files from any tool, in which every trial is accounted for."""
 
 import logging
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
-from urllib.parse import quote
 
 import numpy as np
 
 from sessvar_cli.arrays import Array
 from sessvar_cli.errors import UserError
-from sessvar_cli.evaluation.rates import CHUNK
 from sessvar_cli.evaluation.trials import Trials
-from sessvar_cli.formats import delimited, trial_lists, trial_text
+from sessvar_cli.formats import trial_lists, trial_text
 from sessvar_cli.formats.trial_lists import Side, TrialList
-from sessvar_cli.protocols.protocol import Group, Template
 
 log = logging.getLogger(__name__)
 
@@ -175,56 +171,3 @@ def read(path: Path, keys: Sequence[Path] = ()) -> Trials:
     file = load(path)
     own = [key for key in keys if (file.find((one := trial_lists.read(key)).models, one.probes) >= 0).any()]
     return load_labelled([path], own or keys)[0].trials()
-
-
-def write(form: str, folder: Path, name: str, group: Group, scores: Array) -> list[Path]:
-    """One group's scores, as `bob`, `4col`, `5col` or `kaldi`. A failure to acquire is written as nan."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if form == "bob":
-        extra = sorted({column for probe in group.probes for column in probe.extra})
-        header = ["probe_template_id", "probe_subject_id", *(f"probe_{column}" for column in extra)]
-        rows = (
-            [
-                probe.id,
-                probe.subject,
-                *(probe.extra.get(column, "") for column in extra),
-                model.id,
-                model.subject,
-                score,
-            ]
-            for model, probe, score in _trials(group.models, group.probes, group, scores)
-        )
-        delimited.write(
-            path := folder / f"scores-{name}.csv", [*header, "bio_ref_template_id", "bio_ref_subject_id", "score"], rows
-        )
-        return [path]
-    layouts = {
-        "4col": {f"scores-{name}.4col": "{0.subject} {1.subject} {1.id} {2}\n"},
-        "5col": {f"scores-{name}.5col": "{0.subject} {0.id} {1.subject} {1.id} {2}\n"},
-        "kaldi": {f"scores-{name}.kaldi": "{0.id} {1.id} {2}\n", f"trials-{name}.kaldi": "{0.id} {1.id} {3}\n"},
-    }[form]
-    models, probes = (
-        [one._replace(subject=_word(one.subject), id=_word(one.id)) for one in role]
-        for role in (group.models, group.probes)
-    )
-    for filename, layout in layouts.items():
-        with (folder / filename).open("w", encoding="utf-8") as file:
-            for model, probe, score in _trials(models, probes, group, scores):
-                file.write(
-                    layout.format(model, probe, score, "target" if model.subject == probe.subject else "nontarget")
-                )
-    return [folder / filename for filename in layouts]
-
-
-def _trials(
-    models: Sequence[Template], probes: Sequence[Template], group: Group, scores: Array
-) -> Iterator[tuple[Template, Template, str]]:
-    model, probe = group.trials()
-    for start in range(0, len(scores), CHUNK):
-        for m, p, score in zip(*(a[start : start + CHUNK].tolist() for a in (model, probe, scores)), strict=True):
-            yield models[m], probes[p], f"{score:.9g}"
-
-
-def _word(text: str) -> str:
-    """Percent-encoded where it would otherwise split a line or start a comment."""
-    return re.sub(r"[\s%#]", lambda match: quote(match[0]), text)

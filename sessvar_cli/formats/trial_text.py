@@ -121,9 +121,10 @@ def _with_header(path: Path, file: Path, head: Sequence[str], scored: bool) -> T
             header = ["_".join(cell.lower().replace("-", " ").split()) for cell in cells]
             if not (layout := layouts.of_header(header, scored)):
                 continue
-            _, below = next(delimited.words(head[number:]), (0, cells))
-            if any(map(layouts.FRACTION.fullmatch, cells)) or (delimiter == SPACES and len(below) != len(cells)):
-                continue  # a trial or a title, whose words happen to be names of columns
+            _, below = next(delimited.words(head[number:]), (0, []))
+            is_title = delimiter == SPACES and not (len(below) == len(cells) and layout.could_be_trial(below))
+            if is_title or any(map(layouts.FRACTION.fullmatch, cells)):
+                continue  # a title or a trial, whose words happen to be names of columns
             for name in {name for name in header if name and header.count(name) > 1}:
                 raise UserError(f"{path} has two columns named '{name}'. Remove one.")
             if unused := layout.unused():
@@ -209,13 +210,11 @@ def _lines(file: Path, origin: Path) -> Iterator[IO[str]]:
 
 
 def _unpacked(path: Path, folder: Path) -> Path:
-    """The text under a plain name, which DuckDB cannot take for a pattern or an address."""
-    given, plain = folder / "given", folder / "plain"
-    if path.is_file():
-        given.symlink_to(path.resolve())
-    else:
+    """The text as a plain file, which can be read more than once."""
+    given, plain = path, folder / "plain"
+    if not path.is_file():
         with path.open("rb") as pipe:
-            _copy(pipe, given)
+            given = _copy(pipe, folder / "piped")
     try:
         if tarfile.is_tarfile(given):
             with tarfile.open(given) as archive:
