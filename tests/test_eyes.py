@@ -143,6 +143,14 @@ def test_a_small_face_in_a_corner_is_found_and_none_in_a_blank(crops):
     assert detector.detect(Image.new("L", (1, 3000))) is None
 
 
+def test_a_doubtful_subject_beside_a_clear_bystander_is_reported(shared, caplog, monkeypatch):
+    pytest.importorskip("dlib")
+    monkeypatch.setattr("sessvar_cli.modalities.face.log.handlers", [caplog.handler])
+    photo = Image.open(shared / "data/lfw/Elena_de_Chavez/Elena_de_Chavez_0001.jpg")
+    registry.modality("face").find_marks(photo, "party.jpg")
+    assert "2 faces in party.jpg" in caplog.text
+
+
 def test_depth_and_colour_do_not_move_the_eyes(crops):
     Image.fromarray(np.asarray(crops[0]).astype(np.uint16) * 4).save(ten_bits := io.BytesIO(), "PNG")
     for image in (crops[0].convert("RGB"), images.decode(ten_bits.getvalue())):

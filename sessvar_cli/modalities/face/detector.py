@@ -83,7 +83,9 @@ def detect(image: Image.Image) -> Detection | None:
         images.check_eyes(eyes, image.size)
     except ValueError:
         return None
-    return Detection(eyes, sum(face.score > 0 or face is chosen for face in faces))
+    # A doubtful face counts if it won, or lost only by the doubt.
+    counted = [face for face in faces if face.score > 0 or face.prominence(grey) >= DOUBT * chosen.prominence(grey)]
+    return Detection(eyes, len(counted))
 
 
 def detect_in_file(path: Path) -> Detection | str:
@@ -92,11 +94,6 @@ def detect_in_file(path: Path) -> Detection | str:
         return detect(images.decode(path.read_bytes())) or "no face was found"
     except ValueError as error:
         return str(error)
-
-
-def find_eyes(image: Image.Image) -> Eyes | None:
-    found = detect(image)
-    return found.eyes if found else None
 
 
 def find_in_file(path: Path) -> Eyes | str:

@@ -4,6 +4,7 @@ import io
 import struct
 from contextlib import suppress
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageSequence, TiffImagePlugin
 
@@ -127,8 +128,6 @@ def _deep_pixels(image: Image.Image, data: bytes) -> Array | None:
         return pixels.view(np.uint32) if unsigned and image.mode == "I" else pixels
     # Of 16-bit colour Pillow keeps the high byte, which is nearly empty when the values have 12 bits or fewer.
     if image.format in ("PNG", "TIFF", "PPM") and image.mode == "RGB" and np.max(image.getextrema()) <= 16:
-        import cv2
-
         as_pillow = 0 if image.format == "TIFF" else cv2.IMREAD_IGNORE_ORIENTATION  # both turn a TIFF as they read it
         deep = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB | as_pillow)
         if deep is not None and deep.dtype == np.uint16:
