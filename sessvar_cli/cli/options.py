@@ -1,6 +1,7 @@
 """The options that commands share, and the request that they add up to."""
 
 import functools
+import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -116,6 +117,9 @@ class Request:
         from sessvar_cli.workspace.executors import open_executor
 
         with open_executor(self.jobs, self.dask) as executor:
+            if self.dask:  # its client logs a traceback for each failure that the executor explains
+                for name in ("distributed", "distributed.client", "tornado"):
+                    logging.getLogger(name).setLevel(logging.CRITICAL)
             yield Runner(executor, self.arguments)
 
 

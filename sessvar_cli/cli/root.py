@@ -16,7 +16,10 @@ import click
 from sessvar_cli import __version__
 from sessvar_cli.errors import UserError
 
-THREAD_POOLS = ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")  # each worker takes one core; a pool would idle
+THREAD_COUNTS = (
+    "OPENBLAS_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)  # each worker takes one core
 CURES = {
     errno.ENOSPC: "Free some space ('sessvar gc' can), or use another --work folder. Finished work is kept.",
     errno.EDQUOT: "Free some quota ('sessvar gc' can), or use another --work folder. Finished work is kept.",
@@ -82,7 +85,7 @@ def _refuse_repeats(ctx: click.Context, words: list[str]) -> None:
 @contextmanager
 def _as_a_program() -> Iterator[None]:
     """The process-wide settings, which only the command line may make."""
-    for name in THREAD_POOLS:
+    for name in THREAD_COUNTS:
         os.environ.setdefault(name, "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")  # a file name that is not UTF-8 prints as its own bytes

@@ -1,7 +1,5 @@
 """The `submit` command."""
 
-import shlex
-
 import click
 
 from sessvar_cli.cli import printing
@@ -20,25 +18,22 @@ def submit(request: Request, grids: tuple[str, ...], dry_run: bool) -> None:
 
     config = request.config()
     if grid := sweep.parse_grid(grids):
-        points = []
+        goals = []
         for case in sweep.plan(config, grid):
             if case.experiment and case.evaluation:
-                points.append(
-                    (case.experiment.config.model_copy(update={"systems": (case.system,)}), [case.evaluation])
-                )
+                alone = case.experiment.config.model_copy(update={"systems": (case.system,)})
+                goals.append(slurm.Goal(alone, [case.evaluation]))
             else:
                 click.echo(f"Left out as impossible: {case.impossible}", err=True)
         sweep.remember(config, request.overrides(), grid)
     else:
-        points = [(config, request.experiment().evaluations)]
-    if not (folder := slurm.prepare(config.work, points)):
+        goals = [slurm.Goal(config, request.experiment().evaluations)]
+    folder = slurm.prepare(config.work, goals)
+    if folder is None:
         click.echo("Everything is up to date, or in the queue already.", err=True)
     elif dry_run:
         click.echo(folder)
-        click.echo(
-            f"Wrote the batch scripts. To submit them: {shlex.join(['bash', str(folder / 'submit.sh')])}", err=True
-        )
+        click.echo(f"Wrote the batch scripts. To submit them: {slurm.command(folder)}", err=True)
     else:
-        printing.table(
-            ("job", "script"), [(job.id, str(folder / f"{job.name}.sbatch")) for job in slurm.submit(folder)]
-        )
+        rows = [(job.id, str(folder / f"{job.name}.sbatch")) for job in slurm.submit(folder)]
+        printing.table(("job", "script"), rows)

@@ -22,7 +22,7 @@ def results(request: Request, as_json: bool) -> None:
     """
     from sessvar_cli.experiments import history
 
-    work = request.config().work if request.source else request.work or Path("work")
+    work = _work_folder(request)
     rows = [row for row in history.finished(work) if not request.systems or row["system"] in request.systems]
     if as_json:
         printing.as_json(rows)
@@ -74,15 +74,13 @@ def gc(sources: tuple[str, ...], unused: bool, drop_features: bool, dry_run: boo
     if unused and not sources:
         raise click.UsageError("--unused needs the CONFIGs whose artifacts are to stay.")
     requests = [Request(source, **options) for source in sources]
-    work, *others = {request.config().work for request in requests} or {options["work"] or Path("work")}
-    if others or not work.is_dir():
-        raise UserError(
-            "The CONFIGs have different work folders. Choose one with --work."
-            if others
-            else f"{work} does not exist. Check --work."
-        )
+    work, *others = {request.config().work for request in requests} or {_work_folder(Request(None, **options))}
+    if others:
+        raise UserError("The CONFIGs have different work folders. Choose one with --work.")
+    if not work.is_dir():
+        raise UserError(f"{work} does not exist. Check --work.")
     keep = {one.name for request in requests for one in request.experiment().artifacts()} if unused else None
-    rows = [(stage, str(count), size_text(size)) for stage, (count, size) in cleaning.usage(work).items()]
+    rows = [(use.stage, str(use.artifacts), size_text(use.size)) for use in cleaning.usage(work)]
     printing.table(("stage", "artifacts", "size"), rows, labels=1)
     listed = cleaning.plan(work, keep, drop_features)
     click.echo("\nTo remove:" if listed else "\nNothing to remove.")
@@ -96,3 +94,11 @@ def gc(sources: tuple[str, ...], unused: bool, drop_features: bool, dry_run: boo
     for removal in removals:
         cleaning.remove(removal)
     click.echo(f"Removed {sum(len(one.files) for one in removals):,} files.")
+
+
+def _work_folder(request: Request) -> Path:
+    if request.source:
+        return request.config().work
+    if request.assignments or request.data or request.protocol:
+        raise click.UsageError("--set, --data and --protocol change a CONFIG. Name one, or give only --work.")
+    return request.work or Path("work")

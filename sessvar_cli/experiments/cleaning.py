@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sessvar_cli.cluster import slurm
+from sessvar_cli.cluster import jobs
 from sessvar_cli.errors import UserError
 from sessvar_cli.stages.catalogue import STAGES
 from sessvar_cli.workspace import files, leases
@@ -16,6 +16,12 @@ from sessvar_cli.workspace.publish import TEMPORARY
 
 FOLDERS = (*STAGES, "analyze")
 KEY = re.compile(r"[0-9a-f]{20}")
+
+
+class Usage(NamedTuple):
+    stage: str
+    artifacts: int
+    size: int
 
 
 class Removal(NamedTuple):
@@ -35,31 +41,24 @@ def size(paths: Collection[Path]) -> int:
     return sum(sizes.values())
 
 
-def usage(work: Path) -> dict[str, tuple[int, int]]:
-    """Each stage's number of artifacts, and their bytes."""
-    folders = {stage: list(_artifacts(work, stage)) for stage in FOLDERS}
-    return {
-        stage: (len(own), size([path for one in own for path in one.iterdir()]))
-        for stage, own in folders.items()
-        if own
-    }
+def usage(work: Path) -> Iterator[Usage]:
+    for stage in FOLDERS:
+        if folders := _artifacts(work, stage):
+            yield Usage(stage, len(folders), size([path for folder in folders for path in folder.iterdir()]))
 
 
 def plan(work: Path, keep: Collection[str] | None, drop_features: bool) -> list[Removal]:
     """Abandoned temporary files; the artifacts outside `keep`, if that is given; and the features, if asked."""
     busy, expired = leases.survey(work)
-    for job, _ in slurm.queued(work):
+    for job, _ in jobs.queued(work):
         busy.update(job.artifacts, job.reads)
-    removals = [Removal(path, "lease of a dead job", [path]) for path in expired]
     folders = [folder for stage in FOLDERS for folder in _artifacts(work, stage)]
-    for path in (path for folder in (work, work / leases.FOLDER, *folders) for path in folder.glob(".*.tmp")):
-        with suppress(FileNotFoundError):
-            if (writer := TEMPORARY.fullmatch(path.name)) and not leases.alive(
-                writer["host"], int(writer["pid"]), path
-            ):
-                removals.append(Removal(path, "abandoned temporary file", [path]))
+    removals = [Removal(path, "lease of a dead job", [path]) for path in expired]
+    for folder in (work, work / leases.FOLDER, *folders):
+        removals += [Removal(path, "abandoned temporary file", [path]) for path in _abandoned(folder)]
     for folder in folders:
-        if (name := folder.relative_to(work).as_posix()) in busy:
+        name = folder.relative_to(work).as_posix()
+        if name in busy:
             continue
         try:
             manifest = Manifest.read(folder)
@@ -69,7 +68,8 @@ def plan(work: Path, keep: Collection[str] | None, drop_features: bool) -> list[
             records = [path for path in (folder / NAME, folder / DROPPED) if manifest and path.exists()]
             removals.append(Removal(folder, "needed by no named config", [*records, *_arrays(folder, manifest)]))
         elif drop_features and manifest and manifest.stage == "extract":
-            removals.append(Removal(folder, "features, made again when needed", _arrays(folder, manifest), True))
+            arrays = _arrays(folder, manifest)
+            removals.append(Removal(folder, "features, made again when needed", arrays, keeps_manifest=True))
     return [removal for removal in removals if removal.files]
 
 
@@ -82,12 +82,18 @@ def remove(removal: Removal) -> None:
         removal.place.rmdir()
 
 
-def _artifacts(work: Path, stage: str) -> Iterator[Path]:
-    return (
-        path
-        for path in sorted(work.glob(f"{stage}/*"))
-        if KEY.fullmatch(path.name) and path.is_dir() and not path.is_symlink()
-    )
+def _artifacts(work: Path, stage: str) -> list[Path]:
+    folders = (path for path in work.glob(f"{stage}/*") if path.is_dir() and not path.is_symlink())
+    return sorted(folder for folder in folders if KEY.fullmatch(folder.name))
+
+
+def _abandoned(folder: Path) -> Iterator[Path]:
+    """The temporary files whose writers have died."""
+    for path in folder.glob(".*.tmp"):
+        writer = TEMPORARY.fullmatch(path.name)
+        with suppress(FileNotFoundError):  # it was published just now
+            if writer and not leases.alive(writer["host"], int(writer["pid"]), path):
+                yield path
 
 
 def _arrays(folder: Path, manifest: Manifest | None) -> list[Path]:
@@ -97,7 +103,7 @@ def _arrays(folder: Path, manifest: Manifest | None) -> list[Path]:
         if manifest:
             return path.stem in manifest.parts
         try:
-            return "lineage" in files.read(path, ())[0]
+            return "lineage" in files.read_header(path)
         except UserError:
             return False
 

@@ -45,7 +45,7 @@ class DaskExecutor(executors.Executor):
 
     def submit(self, function: Callable[[Any], Any], item: Any) -> futures.Future[Any]:
         with self._scheduler():
-            return self.pool.submit(_on_worker, __version__, function, item)
+            return self.workforce.submit(_on_worker, __version__, function, item)
 
     def result(self, future: futures.Future[Any]) -> Any:
         if future.cancelled():

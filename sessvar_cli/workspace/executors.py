@@ -20,7 +20,7 @@ PATIENCE = 1.0  # seconds of waiting for a result, between looks at the workers
 
 @dataclass
 class Executor:
-    pool: futures.Executor
+    workforce: futures.Executor
     workers: int
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
@@ -43,10 +43,10 @@ class Executor:
                 future.cancel()
 
     def count_workers(self) -> None:
-        """Bring `workers` up to date, in a pool that can grow or shrink."""
+        """Bring `workers` up to date, where they come and go."""
 
     def submit(self, function: Callable[[Any], Any], item: Any) -> futures.Future[Any]:
-        return self.pool.submit(function, item)
+        return self.workforce.submit(function, item)
 
     def result(self, future: futures.Future[Any]) -> Any:
         return future.result()
@@ -65,8 +65,8 @@ def open_executor(jobs: int | None = None, dask: str | None = None) -> Iterator[
     with one_blas_thread():
         if dask is None:
             workers = jobs or available_cores()
-            with futures.ThreadPoolExecutor(workers) as pool:
-                yield Executor(pool, workers)
+            with futures.ThreadPoolExecutor(workers) as threads:
+                yield Executor(threads, workers)
         else:
             require("distributed", "dask")
             from sessvar_cli.workspace.dask_executor import connect
