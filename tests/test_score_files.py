@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sessvar_cli.errors import UserError
-from sessvar_cli.formats import bulk, scorefiles, trial_lists, trial_text
+from sessvar_cli.formats import bulk, score_writing, scorefiles, trial_lists, trial_text
 from sessvar_cli.formats.trial_lists import Side
 
 # model, probe, the probe's person, score. At the EER threshold of 0.5, one of three genuine trials is rejected.
@@ -273,3 +273,9 @@ def test_trials_are_found_as_in_a_dict(own, wanted):
     found = trial_lists.TrialList("key", *sides(own, list("abcdef")), None).find(*sides(wanted, list("bcdefg")))
     rows = {pair: row for row, pair in enumerate(own)}
     assert found.tolist() == [rows.get((model + 1, probe + 1), -1) for model, probe in wanted]
+
+
+@pytest.mark.parametrize("layout", [BOB, ("{m} {t} {p} {s}",), ("{m} {p} {one} {s}",), ("{sign} {s}",)])
+def test_a_score_file_can_be_written_and_read_again(saved, tmp_path, layout):
+    score_writing.write(tmp_path / "again", scorefiles.load(saved(text(*layout))))
+    assert_the_trials(tmp_path / "again")

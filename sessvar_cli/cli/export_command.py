@@ -13,15 +13,15 @@ from sessvar_cli.cli.root import example
 @click.option(
     "--format",
     "forms",
-    type=click.Choice(["bob", "4col", "5col", "kaldi", "ubm"], case_sensitive=False),
+    type=click.Choice(["bob", "4col", "5col", "kaldi", "ubm", "embeddings", "ark"], case_sensitive=False),
     multiple=True,
     default=["bob"],
     show_default=True,
-    help="Scores in this format, or the UBM as Bob's HDF5.",
+    help="Scores as bob, 4col, 5col or kaldi; the UBM as Bob's HDF5; embeddings as .npz, or as Kaldi's ark.",
 )
 @output_option("DIR", "The folder to write to.")
 def export(request: Request, forms: tuple[str, ...], output: Path) -> None:
-    """Write scores for Bob or Kaldi, and the UBM for Bob."""
+    """Write scores, embeddings or the UBM for other tools."""
     from sessvar_cli.reporting.exporting import Export
 
     files = Export(request.experiment(), forms, output)

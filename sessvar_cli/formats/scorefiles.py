@@ -165,9 +165,3 @@ def _linked_people(models: Side, probes: Side, genuine: Array) -> tuple[list[str
         return None
     names = ids[np.unique(person, return_index=True)[1]][person]
     return names[of_model].tolist(), names[of_probe].tolist()
-
-
-def read(path: Path, keys: Sequence[Path] = ()) -> Trials:
-    file = load(path)
-    own = [key for key in keys if (file.find((one := trial_lists.read(key)).models, one.probes) >= 0).any()]
-    return load_labelled([path], own or keys)[0].trials()

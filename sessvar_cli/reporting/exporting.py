@@ -1,40 +1,63 @@
 """Handing results to other tools."""
 
 import hashlib
-from collections.abc import Sequence
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import xxhash
 
+from sessvar_cli.arrays import Array
 from sessvar_cli.errors import UserError
 from sessvar_cli.experiments.graph import Experiment
-from sessvar_cli.formats import bob
+from sessvar_cli.formats import ark, bob, score_writing, vectors
+from sessvar_cli.formats.scorefiles import ScoreFile
+from sessvar_cli.formats.trial_lists import Side
 from sessvar_cli.models.gmm import GMM
-from sessvar_cli.reporting.score_writing import ScoreWriter, Writer
+from sessvar_cli.protocols.protocol import Template
+from sessvar_cli.stages.encoding import embeddings_of
+from sessvar_cli.stages.evaluating import Evaluate
+from sessvar_cli.stages.matching import Blueprint
 from sessvar_cli.stages.runner import Runner
+from sessvar_cli.systems.embedding import EmbeddingSystem
 from sessvar_cli.workspace.artifact import Artifact
 from sessvar_cli.workspace.publish import publishing, refuse_to_overwrite
 
+log = logging.getLogger(__name__)
+
 RECORD = ".sessvar-exports"  # in each folder: the digests of the files that were exported there
+SCORE_FILES = {  # by --format: the form of each file, and its name for a group
+    "bob": {"bob": "scores-{}.csv"},
+    "4col": {"4col": "scores-{}.4col"},
+    "5col": {"5col": "scores-{}.5col"},
+    "kaldi": {"kaldi": "scores-{}.kaldi", "key": "trials-{}.kaldi"},
+}
+Writer = Callable[[Path], None]
 
 
 class Export:
-    """The files to write, and the artifacts that they are made from."""
+    """The files to write, and the artifacts that they are made from. Each fold gets a folder."""
 
     def __init__(self, experiment: Experiment, forms: Sequence[str], folder: Path) -> None:
         self.needs: list[Artifact] = []
         self.writers: dict[Path, Writer] = {}
-        for form in forms:
-            if form == "ubm":
-                self._add_ubms(experiment, folder)
-            else:
-                self._add_scores(experiment, folder, form)
+        for name, fold in (getattr(experiment, "folds", {}) or {"": experiment}).items():
+            for form in forms:
+                if form in SCORE_FILES:
+                    self._add_scores(fold, folder / name, form)
+                elif form == "ubm":
+                    self._add_ubms(fold, folder / name)
+                else:
+                    self._add_embeddings(fold, folder / name, form)
 
     def write(self, runner: Runner) -> list[Path]:
-        self._refuse_to_destroy()  # before hours of computing, and again after them
-        runner.read(self.needs, self._publish)
+        _refuse_to_destroy(self.writers)  # before the computing, which may take hours
+        runner.read(list(dict.fromkeys(self.needs)), partial(publish, self.writers))
         return list(self.writers)
 
     def _add_scores(self, experiment: Experiment, folder: Path, form: str) -> None:
@@ -42,9 +65,10 @@ class Export:
         for evaluation in experiment.evaluations:
             self.needs.append(evaluation)
             for norm in evaluation.sources:
-                for name, group in evaluation.groups.items():
-                    files = ScoreWriter(name, group, partial(evaluation.trials, norm, name)).files(form)
-                    self.writers |= {folder / f"{evaluation.label}-{norm}" / file: files[file] for file in files}
+                for group in evaluation.groups:
+                    for layout, name in SCORE_FILES[form].items():
+                        path = folder / f"{evaluation.label}-{norm}" / name.format(group)
+                        self.writers[path] = _Scores(evaluation, norm, group, layout).write
 
     def _add_ubms(self, experiment: Experiment, folder: Path) -> None:
         """ubm.hdf5; where systems have UBMs of their own, one file for each key."""
@@ -56,27 +80,89 @@ class Export:
             name = "ubm.hdf5" if len(ubms) == 1 else f"ubm-{ubm.folder.name}.hdf5"
             self.writers[folder / name] = partial(_write_ubm, ubm, experiment.config.ubm.variance_floor)
 
-    def _refuse_to_destroy(self) -> None:
-        for path in self.writers:
-            refuse_to_overwrite(path, _was_exported)
+    def _add_embeddings(self, experiment: Experiment, folder: Path, form: str) -> None:
+        systems = experiment.config.in_use()
+        embedders = [name for name in systems if isinstance(experiment.system(name), EmbeddingSystem)]
+        if not embedders:
+            raise UserError("None of these systems has embeddings. Choose one with --system, such as ivector.")
+        if others := [name for name in systems if name not in embedders]:
+            log.info(f"These systems have no embeddings: {', '.join(others)}.")
+        for name in embedders:
+            blueprint = experiment.blueprint(name)
+            self.needs += [*blueprint.trained.values(), *blueprint.encoded]
+            self.writers |= _Embeddings(blueprint, folder, name).writers(form)
 
-    def _publish(self) -> None:
-        """No file appears until all are written, so an interrupted export leaves the one before it whole."""
-        with ExitStack() as pending:
-            for path, write in self.writers.items():
-                temporary = pending.enter_context(publishing(path))
-                write(temporary)
-                _record(path, _digest(temporary))
-            self._refuse_to_destroy()
+
+def publish(writers: Mapping[Path, Writer]) -> None:
+    """Write files that may replace only earlier exports. None appears until all are written."""
+    with ExitStack() as pending:
+        _refuse_to_destroy(writers)
+        for path, write in writers.items():
+            temporary = pending.enter_context(publishing(path))
+            write(temporary)
+            _record(path, _digest(temporary))
+
+
+@dataclass(frozen=True)
+class _Scores:
+    evaluation: Evaluate
+    norm: str
+    group: str
+    form: str
+
+    def write(self, path: Path) -> None:
+        group = self.evaluation.groups[self.group]
+        trials = self.evaluation.trials(self.norm, self.group)
+        models = _side(group.models, trials.model)
+        probes = _side(group.probes, trials.probe)
+        score_writing.write(path, ScoreFile(path, models, probes, trials.genuine, trials.score), self.form)
+
+
+@dataclass(frozen=True)
+class _Embeddings:
+    blueprint: Blueprint
+    folder: Path
+    system: str
+
+    def writers(self, form: str) -> dict[Path, Writer]:
+        if form == "embeddings":
+            return {self._path("npz"): lambda path: vectors.write(path, *self._table())}
+        return {self._path("ark"): self._write_archive, self._path("scp"): self._write_index}
+
+    def _write_archive(self, path: Path) -> None:
+        ids, values = self._table()
+        ark.write(path, score_writing.words(ids), values)
+
+    def _write_index(self, path: Path) -> None:
+        ids, values = self._table()
+        ark.write_index(path, self._path("ark").absolute(), score_writing.words(ids), values)
+
+    def _path(self, suffix: str) -> Path:
+        return self.folder / f"embeddings-{self.system}.{suffix}"
+
+    def _table(self) -> tuple[list[str], Array]:
+        """Sorted by id, as Kaldi wants. A sample that is used both as it is and altered has two names."""
+        found = embeddings_of(self.blueprint)
+        views = Counter(sample.id for sample in found)
+        named = {sample.name if views[sample.id] > 1 else sample.id: vector for sample, vector in found.items()}
+        ids = sorted(named)
+        return ids, np.array([named[id] for id in ids])
+
+
+def _side(templates: Sequence[Template], index: Array) -> Side:
+    columns = sorted({column for one in templates for column in one.extra})
+    extra = {column: [one.extra.get(column, "") for one in templates] for column in columns}
+    return Side(index, [one.id for one in templates], [one.subject for one in templates], extra)
 
 
 def _write_ubm(ubm: Artifact, variance_floor: float, path: Path) -> None:
     bob.write_ubm(path, GMM.from_arrays(ubm.stored().read()), variance_floor)
 
 
-def _was_exported(path: Path) -> bool:
-    """And not edited since. Its name and layout cannot tell, since other tools write the same."""
-    return _digest(path) in _recorded(path)
+def _refuse_to_destroy(paths: Iterable[Path]) -> None:
+    """Other tools write the same names and layouts, so only its digest shows that a file is ours, and unedited."""
+    for path in paths:
+        refuse_to_overwrite(path, lambda existing: _digest(existing) in _recorded(existing))
 
 
 def _recorded(path: Path) -> list[str]:
