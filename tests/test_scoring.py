@@ -42,7 +42,7 @@ def test_adaptive_s_norm_takes_a_share_or_a_count(rng, top, kept):
 
 def test_nearly_equal_cohort_scores_do_not_magnify_rounding():
     cohort = np.array([[0.7], [2.08], [2.11], [2.111]])
-    rounded = cohort + [[0], [0], [5e-5], [-5e-5]]
+    rounded = cohort + np.array([[0], [0], [5e-5], [-5e-5]])
 
     def change(normaliser):
         first, second = (normaliser.apply(np.zeros((1, 1)), np.ones((1, 2)), t).item() for t in (cohort, rounded))
