@@ -97,6 +97,14 @@ def test_init_does_not_give_one_row_to_everyone(study, tmp_path):
     assert "list them with their folders" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("eyes", "message"), [((160, 90, 101, 88), "swapped"), ((0.3, 0.4, 0.7, 0.4), "in pixels"), (EYES, "outside")]
+)
+def test_impossible_eyes(eyes, message):
+    with pytest.raises(ValueError, match=message):
+        images.check_eyes(eyes, (150, 150))
+
+
 def test_two_faces_of_one_photo_are_two_samples():
     faces = registry.modality("face")
     assert faces.same_place(EYES, (102, 88, 160, 91))

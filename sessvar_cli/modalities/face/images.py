@@ -82,10 +82,12 @@ def from_array(pixels: Array) -> Image.Image:
 
 
 def check_eyes(eyes: Eyes, size: tuple[int, int] | None = None) -> None:
-    """ValueError unless the eyes are in order and, where the image's size is known, inside it."""
+    """ValueError unless the eyes are in order, apart and, where the image's size is known, inside it."""
     right_x, right_y, left_x, left_y = eyes
     if right_x >= left_x:
         raise ValueError("its eyes are swapped: reye is the person's right eye, which has the smaller x")
+    if np.hypot(left_x - right_x, left_y - right_y) < 1:
+        raise ValueError(f"its eyes {eyes} are less than a pixel apart; give them in pixels, not as shares")
     width, height = size or (np.inf, np.inf)
     if min(eyes) < 0 or left_x >= width or max(right_y, left_y) >= height:
         raise ValueError(f"its eyes {eyes} lie outside the image")
