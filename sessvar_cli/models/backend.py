@@ -1,6 +1,7 @@
 """Compensation of fixed-length embeddings: whitening, length normalisation, LDA, WCCN and PLDA."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,19 +44,22 @@ class PLDA(ArrayModel):
 
     @classmethod
     def fit(cls, vectors: Array, person: Array, shrinkage: float) -> "PLDA":
-        """EM, then shrinkage of both covariances: few people span only a few directions."""
-        counts, centre = np.bincount(person)[:, None], _means(vectors, person).mean(0)
-        spread, between = scatter(vectors, person)
-        means, within = _means(vectors, person) - centre, spread
+        """EM as in Kaldi's PldaEstimator, for Ioffe's "Probabilistic Linear Discriminant Analysis" (2006).
+
+        Both covariances are then shrunk, since few people span only a few directions.
+        """
+        counts = np.bincount(person)[:, None]
+        means = _means(vectors, person)
+        centre = means.mean(0)
+        about_means, between = scatter(vectors, person)
+        within = about_means
         for _ in range(PLDA_ITERATIONS):
-            psi, axes = _diagonalise(_shrunk(within, 1e-6), between)
-            back, variance = np.linalg.inv(axes), psi / (1 + counts * psi)
-            identities = (counts * variance * (means @ axes)) @ back
-            between = _covariance(identities) + back.T * variance.mean(0) @ back
-            misfit = (means - identities) * np.sqrt(counts / counts.mean())
-            within = spread + _covariance(misfit) + back.T * np.average(variance, 0, counts[:, 0]) @ back
-        psi, axes = _diagonalise(_shrunk(within, shrinkage), _shrunk(between, shrinkage))
-        return cls(centre, axes, psi)
+            people = _Identities.estimate(means - centre, counts, within, between)
+            between = _covariance(people.expected) + people.uncertainty(np.ones(len(counts)))
+            offsets = (means - centre - people.expected) * np.sqrt(counts / counts.mean())
+            within = about_means + _covariance(offsets) + people.uncertainty(counts[:, 0])
+        variances, axes = _diagonalise(_shrunk(within, shrinkage), _shrunk(between, shrinkage))
+        return cls(centre, axes, variances)
 
     def model_terms(self, means: Array, counts: Array) -> Array:
         """Coefficients whose product with `probe_terms` is the log-likelihood ratio, (P, 1 + 2R).
@@ -71,6 +75,25 @@ class PLDA(ArrayModel):
     def probe_terms(self, vectors: Array) -> Array:
         rotated = (vectors - self.centre) @ self.axes
         return np.column_stack([np.ones(len(rotated)), rotated, rotated**2])
+
+
+class _Identities(NamedTuple):
+    """PLDA's E-step: the posterior of each person's true mean."""
+
+    expected: Array  # (P, R)
+    variances: Array  # (P, R), along the axes that make both covariances diagonal
+    from_axes: Array  # (R, R)
+
+    @classmethod
+    def estimate(cls, means: Array, counts: Array, within: Array, between: Array) -> "_Identities":
+        prior, axes = _diagonalise(_shrunk(within, 1e-6), between)
+        variances = prior / (1 + counts * prior)
+        from_axes = np.linalg.inv(axes)
+        return cls((counts * variances * (means @ axes)) @ from_axes, variances, from_axes)
+
+    def uncertainty(self, weights: Array) -> Array:
+        """The weighted mean of the posterior covariances."""
+        return self.from_axes.T * np.average(self.variances, 0, weights) @ self.from_axes
 
 
 def unit(vectors: Array) -> Array:

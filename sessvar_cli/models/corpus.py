@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from sessvar_cli.arrays import BadArgument
+
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
@@ -29,13 +31,15 @@ class Corpus(Generic[Batch]):
 
     def total(self, measure: Callable[[Batch], Result]) -> Result:
         """The field-by-field sum of a named tuple, in float64 and in batch order."""
+        if not self.loaders:
+            raise BadArgument("the corpus has no batches")
         results: Iterator[Any] = self.each(measure)
         first = next(results)
-        kind, sums = type(first), [np.array(field, np.float64) for field in first]
+        sums = [np.array(field, np.float64) for field in first]
         for result in results:
             for total, field in zip(sums, result, strict=True):
                 total += field
-        return kind(*sums)
+        return type(first)(*sums)
 
 
 def _load_and(measure: Callable[[Batch], Result], load: Callable[[], Batch]) -> Result:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sessvar_cli.arrays import Array, ArrayModel
+from sessvar_cli.arrays import Array, ArrayModel, BadArgument
 from sessvar_cli.kernels.posteriors import CUT, aligned_zeros, weighted_sums
 from sessvar_cli.kernels.simd import WORD
 
@@ -50,24 +50,35 @@ class GMM(ArrayModel):
     def moments(self, vectors: Array, order: int, regions: Array | None = None, cut: float = CUT) -> Moments:
         """Sums of powers up to `order` (-1 for none) of vectors (T, M). A cut of 0 assigns as k-means does."""
         components, dims = self.means.shape
+        vectors = np.ascontiguousarray(vectors, np.float32)
         if vectors.ndim != 2 or vectors.shape[1] != dims:
-            raise ValueError(f"expected vectors of shape (T, {dims}), not {vectors.shape}")
+            raise BadArgument(f"expected vectors of shape (T, {dims}), not {vectors.shape}")
+        if not np.isfinite(np.vdot(vectors, vectors)):  # faster than looking at each
+            raise BadArgument("vectors must hold finite numbers, whose squares are finite in float32")
         if regions is None:
             regions = np.empty(0, np.uint8)
         elif len(regions) != len(vectors):
-            raise ValueError(f"{len(regions)} regions do not match {len(vectors)} vectors")
+            raise BadArgument(f"{len(regions)} regions do not match {len(vectors)} vectors")
         regions = regions.astype(np.uint8)
         counts = np.zeros((int(regions.max(initial=0)) + 1, len(self.natural) * WORD))
-        vectors, width = np.ascontiguousarray(vectors, np.float32), max(0, 1 + order * dims)
+        width = max(0, 1 + order * dims)
         sums, total = weighted_sums(vectors, self.centre, self.natural, min(cut, CUT), width, regions, counts)
         return Moments(sums[:components], counts[:, :components], total)
 
     def log_likelihood(self, vectors: Array) -> float:
-        """The logarithm of eq. 1."""
+        """The logarithm of eq. 1, summed over vectors (T, M)."""
         return self.moments(vectors, order=-1).log_likelihood
 
     def statistics(self, vectors: Array, regions: Array | None = None) -> tuple[Array, Array, Array]:
-        """Counts (C,) of eq. 2, centred first-order sums (C, M) of eq. 9, and counts per region (G, C)."""
+        """One sample's statistics.
+
+        Args:
+            vectors: Its feature vectors (T, M).
+            regions: The region of each vector (T,), numbered from 0; by default there is one.
+
+        Returns:
+            The counts (C,) of eq. 2, the centred first-order sums (C, M) of eq. 9, and each region's counts (G, C).
+        """
         sums, region_counts, _ = self.moments(vectors, order=1, regions=regions)
         counts = sums[:, 0]
         return counts, sums[:, 1:] - counts[:, None] * (self.means - self.centre), region_counts

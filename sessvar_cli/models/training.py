@@ -5,12 +5,13 @@ variables gave, and yields the new model.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Generic
 
 import numpy as np
 
-from sessvar_cli.arrays import Array
+from sessvar_cli.arrays import Array, BadArgument, checked
 from sessvar_cli.models.corpus import Corpus, Result
 from sessvar_cli.models.factor import FactorModel
 from sessvar_cli.models.statistics import Sessions, Statistics
@@ -18,7 +19,18 @@ from sessvar_cli.models.subspace import Accumulator, Subspace
 
 
 def initial(variances: Array, relevance: float, n_x: int, n_y: int, rng: np.random.Generator) -> FactorModel:
-    """U and V from N(0, 1), and D of eq. 6."""
+    """A model for `train_isv` or `train_jfa` to start from: U and V from N(0, 1), and D of eq. 6.
+
+    Args:
+        variances: The UBM's (C, M).
+        relevance: The relevance factor.
+        n_x: The rank of the session subspace U.
+        n_y: The rank of the identity subspace V; 0 for ISV.
+        rng: Draws U and V.
+    """
+    variances = checked(variances, "variances", "C", "M")
+    if not (relevance > 0 and variances.min() > 0 and n_x > 0 and n_y >= 0):
+        raise BadArgument("the variances, the relevance and n_x must be positive, and n_y not negative")
     U, V = (Subspace.random(variances, rank, rng).basis for rank in (n_x, n_y))
     return replace(FactorModel.relevance_map(variances, relevance), U=U, V=V)
 
@@ -26,6 +38,15 @@ def initial(variances: Array, relevance: float, n_x: int, n_y: int, rng: np.rand
 def train_isv(
     model: FactorModel, corpus: Corpus[Sessions], history: list[float], iterations: int, passes: int = 1
 ) -> Iterator[FactorModel]:
+    """Train U by eq. 33, and yield the model after each iteration.
+
+    Args:
+        model: From `initial`, or the last one that an interrupted training yielded.
+        corpus: Batches that each hold all the sessions of some people.
+        history: Gets each iteration's objective. Its length is where to resume.
+        iterations: Of EM.
+        passes: Of Gauss-Seidel, in each iteration.
+    """
     while len(history) < iterations:
         U = _iterate(model.session, partial(_beside_z, model, passes), corpus, history)
         yield (model := replace(model, U=U))
@@ -41,7 +62,8 @@ def train_jfa(
 ) -> Iterator[FactorModel]:
     """V with x = z = 0; then U with y frozen and z = 0; then D with x frozen too.
 
-    Without `learn_d`, U is trained beside z as ISV's is, and D keeps its relevance value.
+    The arguments are those of `train_isv`, with `iterations` for each of the three. Without `learn_d`, U is
+    trained beside z as ISV's is, and D keeps its relevance value.
     """
     while len(history) < iterations:
         V = _iterate(model.identity, partial(_of_people, model.identity), corpus, history)
@@ -50,10 +72,11 @@ def train_jfa(
     while len(history) < 2 * iterations:
         isv = replace(model, V=model.V[..., :0])
         accumulate = partial(_of_samples, isv.session) if learn_d else partial(_beside_z, isv, passes)
-        U = _iterate(isv.session, partial(_given_y, identity, accumulate), corpus, history)
+        U = _iterate(isv.session, _GivenY(identity, accumulate), corpus, history)
         yield (model := replace(model, U=U))
     if learn_d and len(history) < 3 * iterations:
-        residuals = list(corpus.each(partial(_given_y, identity, partial(_without_x, model.session))))
+        without_x = partial(_without_x, model.session)
+        residuals = list(corpus.each(_GivenY(identity, without_x)))
         while len(history) < 3 * iterations:
             yield (model := _update_d(model, residuals, history))
 
@@ -92,9 +115,16 @@ def _beside_z(model: FactorModel, passes: int, sessions: Sessions) -> Accumulato
     return model.session.accumulate(sessions.stats.minus(client, sessions.owner), x)
 
 
-def _given_y(identity: Subspace, then: Callable[[Sessions], Result], sessions: Sessions) -> Result:
-    """Apply `then` to the sessions with Vy removed. V no longer changes, so y is frozen."""
-    return then(Sessions(sessions.stats.minus(identity.explain(sessions.people), sessions.owner), sessions.owner))
+@dataclass(frozen=True)
+class _GivenY(Generic[Result]):
+    """Applies `then` to the sessions with Vy removed. V no longer changes, so y is frozen."""
+
+    identity: Subspace
+    then: Callable[[Sessions], Result]
+
+    def __call__(self, sessions: Sessions) -> Result:
+        vy = self.identity.explain(sessions.people)
+        return self.then(Sessions(sessions.stats.minus(vy, sessions.owner), sessions.owner))
 
 
 def _without_x(session: Subspace, sessions: Sessions) -> Statistics:

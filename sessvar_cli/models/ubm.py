@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from sessvar_cli.arrays import Array
+from sessvar_cli.arrays import Array, BadArgument, checked
 from sessvar_cli.errors import UserError
 from sessvar_cli.models.corpus import Corpus
 from sessvar_cli.models.gmm import GMM, Moments
@@ -17,14 +17,24 @@ MIN_COUNT = 1e-3  # a component that saw less than this keeps its place and this
 
 @dataclass(frozen=True)
 class Options:
+    """How many iterations of k-means and of EM to run, and the least variance."""
+
     kmeans_iterations: int = 10
     iterations: int = 25
     variance_floor: float = 5e-4
 
 
 def initial(vectors: Array, components: int, rng: np.random.Generator) -> GMM:
-    """Distinct random vectors as the means."""
-    distinct = np.unique(vectors, axis=0)
+    """A mixture for `train` to start from, with distinct random vectors as its means.
+
+    Args:
+        vectors: The candidates (T, M).
+        components: How many to draw.
+        rng: Draws them.
+    """
+    if components < 1:
+        raise BadArgument("a mixture needs at least one component")
+    distinct = np.unique(checked(vectors, "vectors", "T", "M"), axis=0)
     if len(distinct) < components:
         raise UserError(
             f"The training data has too few distinct feature vectors ({len(distinct)}) for {components} "
@@ -34,9 +44,14 @@ def initial(vectors: Array, components: int, rng: np.random.Generator) -> GMM:
 
 
 def train(gmm: GMM, corpus: Corpus[Array], history: list[float], size: int, options: Options) -> Iterator[GMM]:
-    """Yield each new model for a corpus of `size` vectors, continuing from `history`.
+    """Run k-means and then EM, and yield the mixture after each iteration.
 
-    Each iteration appends the log-likelihood per vector of the model that it started from.
+    Args:
+        gmm: From `initial`, or the last one that an interrupted training yielded.
+        corpus: Batches of vectors (T, M).
+        history: Gets the log-likelihood per vector at the start of each iteration. Its length is where to resume.
+        size: The number of vectors in the corpus.
+        options: The schedule.
     """
     stride = max(1, size // (KMEANS_VECTORS * len(gmm.weights)))
     while len(history) < options.kmeans_iterations:
