@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -157,6 +158,31 @@ def test_a_name_that_is_not_utf8_prints_as_its_own_bytes(study):
     work = os.fsencode(study.root) + b"/caf\xe9"
     command = [sys.executable, "-m", "sessvar_cli", "path", "train-ubm", study.config, "--work", work]
     assert subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "utf-8:strict"}).startswith(work)
+
+
+def test_status_compares_with_the_configs_own_result_and_not_with_a_sweep(finished):
+    finished("sweep", "--system", "isv", "--grid", "isv.n_x=2,3", "--jobs", 1)
+    assert "isv.n_x 4 -> 6" in finished("status", isv__n_x=6).stdout
+    finished.config.write_text(finished.config.read_text().replace("isv: {n_x: 4", "isv: {n_x: 7"))
+    assert "isv.n_x 4 -> 7" in finished("status").stdout
+
+
+def test_path_and_results_name_what_they_list(finished):
+    several = finished("path stats")
+    assert several.stderr.splitlines() == ["stats (train):", "stats (test):"]
+    assert [Path(line).is_dir() for line in several.stdout.splitlines()] == [True, True]
+    assert not finished("path train-ubm").stderr
+    fewer = shutil.copytree(finished.protocol, finished.root / "fewer") / "eval/for_probing.csv"
+    fewer.write_text("".join(fewer.read_text().splitlines(keepends=True)[:-1]))
+    finished("run", "--system", "gmm", "--protocol", finished.root / "fewer", "--jobs", 1)
+    listing = finished("results").stdout
+    assert ("data, protocol (" in listing, "data, fewer (" in listing) == (True, True)
+
+
+def test_quick_stages_share_one_line(finished, monkeypatch):
+    monkeypatch.setattr("sessvar_cli.stages.runner.NOTEWORTHY", 1e9)
+    log = finished("run", "--system", "gmm", "--jobs", 1, relevance=5).stderr
+    assert log == "In under a second each: enroll, score, znorm, evaluate\n"
 
 
 def test_a_dead_worker_process_is_a_message():

@@ -161,8 +161,8 @@ def with_request(computes: bool = True, required: bool = True) -> Callable[[Comm
             own = {name: options.pop(name) for name in Request.__dataclass_fields__ if name in options}
             command(Request(**own), **options)
 
-        options = [source, request_options, *([jobs_option, dask_option, device_option] if computes else [])]
-        return _with_options(wrapper, options)
+        computing = [jobs_option, dask_option, device_option] if computes else []
+        return source(request_options(_with_options(wrapper, computing)))
 
     return decorate
 

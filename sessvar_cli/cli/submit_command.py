@@ -14,7 +14,7 @@ from sessvar_cli.cli.root import example
 def submit(request: Request, grids: tuple[str, ...], dry_run: bool) -> None:
     """Submit what is not up to date to Slurm."""
     from sessvar_cli.cluster import slurm
-    from sessvar_cli.experiments import sweep
+    from sessvar_cli.experiments import runs, sweep
 
     config = request.config()
     if grid := sweep.parse_grid(grids):
@@ -27,7 +27,10 @@ def submit(request: Request, grids: tuple[str, ...], dry_run: bool) -> None:
                 click.echo(f"Left out as impossible: {case.impossible}", err=True)
         sweep.remember(config, request.overrides(), grid)
     else:
-        goals = [slurm.Goal(config, request.experiment().evaluations)]
+        experiment = request.experiment()
+        goals = [slurm.Goal(config, experiment.evaluations)]
+        if not dry_run:
+            runs.remember(experiment, request.source, request.assignments)
     folder = slurm.prepare(config.work, goals)
     if folder is None:
         click.echo("Everything is up to date, or in the queue already.", err=True)

@@ -12,6 +12,26 @@ from sessvar_cli.cli.stage_commands import STAGE_NAME
 from sessvar_cli.errors import UserError
 
 
+@click.command(epilog=example("sessvar status muct --data ~/muct --set isv.n_x=80"))
+@with_request(computes=False)
+def status(request: Request) -> None:
+    """Say which stages are done, partial or to do, and why."""
+    from sessvar_cli.cluster import slurm
+    from sessvar_cli.experiments import runs
+    from sessvar_cli.stages.status import describe
+
+    experiment = request.experiment()
+    jobs = slurm.notes(experiment.config.work)
+    own = runs.own_artifacts(experiment, request.source, request.assignments)
+    rows = []
+    for artifact in experiment.artifacts():
+        state = describe(artifact, own)
+        if artifact.name in jobs and not artifact.current:
+            state += f"; {jobs[artifact.name]}"
+        rows.append((artifact.stage, artifact.title, state))
+    printing.table(None, rows)
+
+
 @click.command(epilog=example("sessvar results --work work"))
 @with_request(computes=False, required=False)
 @json_option
@@ -20,14 +40,17 @@ def results(request: Request, as_json: bool) -> None:
 
     The folder is --work, or else that of CONFIG, or else ./work.
     """
-    from sessvar_cli.experiments import history
+    from sessvar_cli.experiments import history, runs
+    from sessvar_cli.reporting import studies
 
     work = _work_folder(request)
     rows = [row for row in history.finished(work) if not request.systems or row["system"] in request.systems]
     if as_json:
         printing.as_json(rows)
     elif rows:
-        printing.show(history.table(rows))
+        names = runs.data_names(work)
+        labels = {fingerprint: f"{name} ({fingerprint})" for fingerprint, name in names.items()}
+        printing.show(studies.finished([row | {"data": labels.get(row["data"], row["data"])} for row in rows]))
     else:
         click.echo(f"{work} holds no finished experiment. Check --work, or start one with 'sessvar run'.", err=True)
 
@@ -39,10 +62,13 @@ def path(request: Request, stage: str) -> None:
     """Print a stage's artifact folders, one on each line.
 
     Per-sample stages have one for training and one for test samples; later stages, one for each system.
+    Where there are several, their names go to stderr.
     """
     if not (artifacts := request.experiment().stage(stage)):
         raise UserError(f"This config has no {stage} stage. 'sessvar status' lists those that it has.")
     for artifact in artifacts:
+        if len(artifacts) > 1:
+            click.echo(f"{artifact}:", err=True)
         click.echo(artifact.folder)
 
 

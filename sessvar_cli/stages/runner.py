@@ -3,12 +3,13 @@
 import logging
 import shlex
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.errors import Problems, UserError, abridged
 from sessvar_cli.stages.catalogue import in_order
 from sessvar_cli.stages.status import describe
 from sessvar_cli.workspace.artifact import Artifact, needed, with_ancestors
@@ -20,6 +21,8 @@ from sessvar_cli.workspace.leases import lease
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 MAX_REPAIRS = 3  # of one file, or of one artifact's manifest: beyond that the disk is at fault
+NOTEWORTHY = 1.0  # seconds; in a run, quicker artifacts share one line of the log
+UNSTABLE = "Check the disk, and stop other jobs that use --force here."
 
 
 @dataclass(frozen=True)
@@ -35,17 +38,9 @@ class Runner:
         with lease(plan[0].work, (artifact.name for artifact in plan)):
             for artifact in redo:
                 artifact.discard(range(len(artifact.parts)))
-            setbacks: list[str] = []
-            while todo := pending(_refreshed(plan), targets):
-                same_stage = [one for one in todo if one.stage == todo[0].stage and all(i.ready for i in one.inputs)]
-                try:
-                    self._build(same_stage, Shard(), fresh=redo)
-                    setbacks += [f"{one.folder} keeps changing." for one in same_stage if not one.ready]
-                except (Damaged, Replaced) as error:
-                    log.warning("%s Making it again.", error)
-                    setbacks.append(str(error))
-                if setbacks and setbacks.count(setbacks[-1]) > MAX_REPAIRS:
-                    raise UserError(f"{setbacks[-1]} Check the disk, and stop other jobs that use --force here.")
+            quick = self._bring_up_to_date(plan, targets, redo)
+        if quick:
+            log.info("In under a second each: %s", ", ".join(dict.fromkeys(one.stage for one in quick)))
 
     def read(self, targets: Sequence[Artifact], reader: Callable[[], Result]) -> Result:
         """Build the targets and call the reader, repairing any file that it finds damaged."""
@@ -56,9 +51,7 @@ class Runner:
             except (Damaged, Replaced) as error:
                 log.warning("%s Making it again.", error)
                 _refreshed(with_ancestors(targets))
-        raise UserError(
-            "Files keep changing or being damaged. Check the disk, and stop other jobs that use --force here."
-        )
+        raise UserError(f"Files keep changing or being damaged. {UNSTABLE}")
 
     def stage(self, artifacts: Sequence[Artifact], shard: Shard = Shard(), force: bool = False) -> None:  # noqa: B008
         """Build one stage, or a shard of it, from inputs that must be there already."""
@@ -72,7 +65,7 @@ class Runner:
             for artifact in todo if force else ():
                 artifact.discard(shard.of(artifact))
             with self.advising(todo[0].stage):
-                self._build(todo, shard, fresh=todo if force else ())
+                self._build(todo, shard, fresh=todo if force else (), noteworthy=0)
 
     @contextmanager
     def advising(self, stage: str) -> Iterator[None]:
@@ -87,8 +80,9 @@ class Runner:
         for artifact in needed(artifacts):
             artifact.seal()  # its last two shards may have ended too close together to see each other
         if missing := in_order(needed(artifacts)):
-            first, last = missing[0].stage, missing[-1].stage
-            lines = [f"{one} is {describe(one)}." for one in missing if one.stage == first]
+            first = missing[0].stage
+            last = missing[-1].stage
+            lines = abridged([f"{one} is {describe(one)}." for one in missing if one.stage == first])
             lines.append(f"Run first: {self.command(first)}")
             if last != first:
                 lines.append(f"Or run all that is missing: {self.command('run', '--until', last)}")
@@ -97,9 +91,35 @@ class Runner:
     def command(self, name: str, *options: str) -> str:
         return shlex.join(["sessvar", name, *self.arguments, *options])
 
-    def _build(self, artifacts: Sequence[Artifact], shard: Shard, fresh: Sequence[Artifact]) -> None:
-        """Bad samples in one pool do not stop the next, so that one message names them all."""
+    def _bring_up_to_date(
+        self, plan: Sequence[Artifact], targets: Sequence[Artifact], fresh: Sequence[Artifact]
+    ) -> list[Artifact]:
+        """A stage at a time, with a new look at the disk before each. Returns what was too quick to log."""
+        quick = []
+        setbacks: Counter[str] = Counter()
+        while todo := pending(_refreshed(plan), targets):
+            same_stage = [artifact for artifact in todo if artifact.stage == todo[0].stage]
+            buildable = [artifact for artifact in same_stage if all(one.ready for one in artifact.inputs)]
+            try:
+                quick += self._build(buildable, Shard(), fresh, NOTEWORTHY)
+                setbacks.update(f"{artifact.folder} keeps changing." for artifact in buildable if not artifact.ready)
+            except (Damaged, Replaced) as error:
+                log.warning("%s Making it again.", error)
+                setbacks[str(error)] += 1
+            for setback, times in setbacks.items():
+                if times > MAX_REPAIRS:
+                    raise UserError(f"{setback} {UNSTABLE}")
+        return quick
+
+    def _build(
+        self, artifacts: Sequence[Artifact], shard: Shard, fresh: Sequence[Artifact], noteworthy: float
+    ) -> list[Artifact]:
+        """Log those that take `noteworthy` seconds or more, and return the others.
+
+        Bad samples in one artifact do not stop the next, so that one message names them all.
+        """
         failures = []
+        quick = []
         for artifact in artifacts:
             started = time.perf_counter()
             try:
@@ -108,10 +128,15 @@ class Runner:
             except Problems as problems:
                 failures.append(problems)
                 continue
-            files = f", {made} of {len(artifact.parts)} shards" if len(artifact.parts) > 2 else ""
-            log.info("%s: %.1f s%s", artifact, time.perf_counter() - started, files)
+            seconds = time.perf_counter() - started
+            total = len(artifact.parts)
+            if seconds >= noteworthy:
+                log.info("%s: %.1f s%s", artifact, seconds, f", {made} of {total} shards" if made < total else "")
+            else:
+                quick.append(artifact)
         if failures:
             raise Problems.together(failures)
+        return quick
 
 
 def check(targets: Sequence[Artifact]) -> list[Artifact]:

@@ -39,7 +39,7 @@ class Artifact:
         self.params = dict(params)
         self.tags: list[str] = []  # tell apart, in messages, artifacts that have one label
         self.inputs = list({one.name: one for one in inputs}.values())
-        self.settings = _merged(*(one.settings for one in self.inputs), params)
+        self.settings: dict[str, Any] = _merged(*(one.settings for one in self.inputs), params)
         self.data: dict[str, str] = _merged(*(one.data for one in self.inputs), data)
         # The first half of the key leaves the data out, so artifacts that may share files sort together.
         recipe = [self.stage, self.version, label, self.params, sorted({one.family for one in self.inputs})]

@@ -15,21 +15,26 @@ def describe(path: Path) -> dict[str, Any]:
         del header["checksums"]
         return header | {"datasets": files.shapes(path), "checksums": "all match"}
     folder = path.parent if path.is_file() else path
-    manifest, present = Manifest.read(folder), sorted(folder.glob("*.h5"))
+    manifest = Manifest.read(folder)
+    present = sorted(folder.glob("*.h5"))
     if manifest is None:
         if not present:
             raise UserError(f"{path} is not an artifact. 'sessvar path STAGE CONFIG' prints where they are.")
         return {"state": f"incomplete: {len(present)} files and no manifest"} | describe(present[0])
-    state = "superseded: an input was redone" if superseded(folder.resolve().parents[1], manifest) else "complete"
-    return {
+    work = folder.resolve().parent.parent
+    size = sum(file.stat().st_size for file in present)
+    facts = {
         "stage": f"{manifest.stage} ({manifest.label})",
-        "state": state,
-        "files": f"{len(present)} of {len(manifest.parts)}, {size_text(sum(file.stat().st_size for file in present))}",
+        "state": "superseded: an input was redone" if superseded(work, manifest) else "complete",
+        "files": f"{len(present)} of {len(manifest.parts)}, {size_text(size)}",
         "created": f"{manifest.created} by sessvar {manifest.sessvar}",
         "digest": manifest.digest,
         "inputs": list(manifest.inputs),
         "settings": manifest.settings,
-    } | {f"datasets of {file.name}": files.shapes(file) for file in present[:1]}
+    }
+    if present:
+        facts[f"datasets of {present[0].name}"] = files.shapes(present[0])
+    return facts
 
 
 def size_text(size: float) -> str:

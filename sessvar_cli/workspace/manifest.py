@@ -46,13 +46,17 @@ class Manifest:
 
 def manifests(work: Path, stage: str) -> dict[Path, Manifest]:
     """The complete artifacts of a stage, oldest first."""
-    found = {
-        path.parent: manifest for path in work.glob(f"{stage}/*/{NAME}") if (manifest := Manifest.read(path.parent))
-    }
-    return dict(sorted(found.items(), key=lambda item: item[1].created))
+    found = {}
+    for path in work.glob(f"{stage}/*/{NAME}"):
+        if manifest := Manifest.read(path.parent):
+            found[path.parent] = manifest
+    return {folder: found[folder] for folder in sorted(found, key=lambda folder: found[folder].created)}
 
 
 def superseded(work: Path, manifest: Manifest) -> bool:
     """Whether anything that the artifact came from has since been redone with another outcome."""
-    parents = ((Manifest.read(work / name), digest) for name, digest in manifest.inputs.items())
-    return any(parent and (parent.digest != digest or superseded(work, parent)) for parent, digest in parents)
+    for name, digest in manifest.inputs.items():
+        parent = Manifest.read(work / name)
+        if parent and (parent.digest != digest or superseded(work, parent)):
+            return True
+    return False

@@ -8,7 +8,8 @@ Value = TypeVar("Value")
 BUDGET = 1_200_000_000  # bytes; beyond it data is read from disk on every pass
 
 _lock = threading.Lock()
-_kept: dict[Hashable, tuple[Any, int]] = {}
+_kept: dict[Hashable, Any] = {}
+_sizes: dict[Hashable, int] = {}
 _scope = ""
 
 
@@ -21,16 +22,19 @@ def remember(scope: str, key: Hashable, make: Callable[[], Value], size: Callabl
     with _lock:
         if scope != _scope:
             _kept.clear()
+            _sizes.clear()
             _scope = scope
         if key in _kept:
-            return _kept[key][0]
+            return _kept[key]
     value = make()
     with _lock:
-        if scope == _scope and sum(used for _, used in _kept.values()) + size(value) <= BUDGET:
-            _kept[key] = value, size(value)
+        if scope == _scope and sum(_sizes.values()) + size(value) <= BUDGET:
+            _kept[key] = value
+            _sizes[key] = size(value)
     return value
 
 
 def forget() -> None:
     with _lock:
         _kept.clear()
+        _sizes.clear()
