@@ -1,6 +1,6 @@
 # BANCA, English part, protocol P. Dev is group g1 and eval is g2.
 example: 01/1001_f_g1_s01_1001_en_1.ppm
-complete: true  # every person must be on disk
+official_sizes: [300, 130, 2730, 130, 2730]  # images that train, then enrol and probe in dev and in eval
 train: [9001, 9003, 9005, 9007, 9009, 9011, 9013, 9015, 9017, 9019, 9021, 9023, 9025, 9027, 9029, 9031,
   9033, 9035, 9037, 9039, 9041, 9043, 9045, 9047, 9049, 9051, 9053, 9055, 9057, 9059]
 dev: [1001, 1002, 1003, 1004, 1005, 1006, 1007, 1008, 1009, 1010, 1011, 1012, 1013, 1027, 1028, 1029,

@@ -1,7 +1,7 @@
 # MOBIO still images, male trials. Training and cohort hold both sexes; the cohort's people are left out
 # of the UBM.
 example: idiap/m001/01_mobile/m001_01_p01_i0_0.png
-complete: true  # every person must be on disk
+official_sizes: [9600, 120, 2520, 190, 3990]  # images that train, then enrol and probe in dev and in eval
 train: [202, 203, 204, 205, 207, 208, 211, 212, 214, 215, 217, 218, 220, 222, 223, 224, 225, 226, 227,
   228, 229, 230, 232, 233, 501, 502, 503, 504, 505, 507, 508, 509, 510, 511, 512, 514, 515, 516, 517,
   518, 519, 520, 521, 522, 523, 524, 526, 527, 528, 529]

@@ -1,6 +1,7 @@
 # MUCT (Milborrow, Morkel and Nicolls 2010). People are dealt out by their number modulo 3. Light q, t, w
 # or y on camera a enrols; the other lights probe, on all cameras.
 example: jpg/i000qa-fn.jpg
+images: 3755
 train: [0, 3, 6, 9, 12, 15, 18, 21, 24, 27, 30, 33, 36, 39, 42, 45, 48, 51, 54, 57, 60, 63, 66, 69, 72,
   75, 78, 81, 84, 87, 90, 201, 204, 207, 210, 213, 216, 219, 222, 225, 228, 231, 234, 237, 240, 243,
   246, 249, 252, 255, 258, 261, 264, 267, 270, 273, 276, 279, 282, 285, 288, 291, 294, 297, 300, 303,

@@ -1,6 +1,6 @@
 # Multi-PIE, unmatched illumination protocol (U).
 example: session01/multiview/001/01/05_1/001_01_01_051_00.png
-complete: true  # every person must be on disk
+official_sizes: [9785, 64, 4864, 65, 4940]  # images that train, then enrol and probe in dev and in eval
 train: [1, 7, 12, 13, 16, 21, 24, 25, 26, 30, 31, 32, 37, 39, 45, 51, 58, 59, 60, 61, 63, 65, 66, 72,
   73, 75, 77, 81, 82, 84, 86, 87, 88, 89, 90, 91, 92, 93, 94, 95, 96, 98, 99, 101, 109, 113, 114, 119,
   120, 121, 130, 134, 135, 136, 140, 141, 142, 144, 146, 147, 148, 151, 152, 153, 154, 155, 158, 159,

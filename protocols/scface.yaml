@@ -1,6 +1,6 @@
 # SCface, combined protocol. The cohort's people are left out of the UBM.
 example: mugshot_frontal_cropped_all/001_frontal.jpg
-complete: true  # every person must be on disk
+official_sizes: [688, 44, 660, 43, 645]  # images that train, then enrol and probe in dev and in eval
 train: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26,
   27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43]
 cohort: [1, 4, 5, 6, 8, 11, 12, 18, 20, 30, 33, 36, 39, 40]

@@ -8,7 +8,7 @@ import pytest
 from conftest import face, sessvar
 from PIL import Image
 
-from sessvar_cli.protocols import databases
+from sessvar_cli.protocols import databases, lists
 
 # The paper's Table 1: training people and images, then models, genuine and impostor trials of dev and of eval.
 OFFICIAL = {
@@ -96,6 +96,66 @@ def test_the_wrong_folder_or_an_incomplete_copy_is_refused(tmp_path):
             (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / f"{path}.jpg").touch()
     assert "lacks the people 2, 3" in sessvar("protocol", "scface", tmp_path, "-o", tmp_path / "out", fails=True).stderr
+
+
+def touch(folder, names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+def test_an_official_protocol_needs_every_image(tmp_path):
+    cameras = [(camera, distance) for camera in range(1, 6) for distance in range(1, 4)]
+    touch(tmp_path, (f"mugshot_frontal_cropped_all/{person:03}_frontal.jpg" for person in range(1, 131)))
+    shots = [
+        f"surveillance_cameras_distance_{d}/cam_{c}/{p:03}_cam{c}_{d}.jpg" for p in range(1, 131) for c, d in cameras
+    ]
+    touch(tmp_path, shots[:-1])
+    message = sessvar("protocol", "scface", tmp_path, "-o", tmp_path / "out", fails=True).stderr
+    assert "644 images for eval/for_probing, and scface's official list has 645" in message
+    touch(tmp_path, shots[-1:])
+    assert not sessvar("protocol", "scface", tmp_path, "-o", tmp_path / "out").stderr
+
+
+def test_our_own_protocols_say_when_the_copy_is_partial(tmp_path):
+    touch(tmp_path, (f"s{person}/{shot}.pgm" for person in (1, 21, 31) for shot in (1, 2)))
+    message = sessvar("protocol", "atnt", tmp_path, "-o", tmp_path / "out").stderr
+    assert "6 images of 3 people, and a whole atnt has 400 of 40" in message
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "speakers", "group"),
+    [("voxceleb1", "veri_test2.txt", 12, "eval"), ("voxceleb1-e", "list_test_all2.txt", 2, "dev")],
+)
+def test_voxceleb_has_all_the_listed_trials_or_none(tmp_path, name, file, speakers, group):
+    touch(tmp_path, (f"wav/id{speaker}/video{take}/00001.wav" for speaker in range(speakers) for take in range(2)))
+    trials = {(f"id{a}/video0/00001.wav", f"id{b}/video1/00001.wav"): int(a == b) for a in (0, 1) for b in (0, 1)}
+    (tmp_path / file).write_text("".join(f"{label} {model} {probe}\n" for (model, probe), label in trials.items()))
+    assert "and a whole" in sessvar("protocol", name, tmp_path, "-o", tmp_path / "whole").stderr
+    assert rows(tmp_path / "whole" / group / "for_matching.csv", lists.PAIR_COLUMNS) == sorted(trials)
+    (tmp_path / "wav/id1/video1/00001.wav").unlink()
+    assert "2 of the 4 trials" in sessvar("protocol", name, tmp_path, "-o", tmp_path / "part", fails=True).stderr
+    assert not (tmp_path / "part").exists()
+
+
+def test_lfw_is_the_official_pairs_and_no_fold_learns_from_its_people(shared):
+    lines = [line.split() for line in (shared / "data/lfw/pairs.txt").read_text().splitlines()[1:]]
+    official = [(a, i, *(rest if len(rest) == 2 else [a, *rest])) for a, i, *rest in lines]
+    folds = list(databases.generate("lfw", shared / "data/lfw").folds.values())
+    assert len(folds) == 10
+    for index, fold in enumerate(folds):
+        assert [(pair.model, pair.probe) for pair in fold.pairs["eval"]] == [
+            (f"{a}/{a}_{i:0>4}.jpg", f"{b}/{b}_{j:0>4}.jpg") for a, i, b, j in official[600 * index :][:600]
+        ]
+        people = {name: {entry.subject for entry in entries} for name, entries in fold.entries.items()}
+        tested = people.pop("eval/for_enrolling") | people.pop("eval/for_probing")
+        assert all(tested.isdisjoint(others) for others in people.values())
+    assert len({tuple(entry.path for entry in fold.entries[lists.TRAIN]) for fold in folds}) == 2
+
+
+def test_the_help_names_every_database():
+    words = sessvar("protocol", "--help").stdout.replace("-\n  ", "-").replace(",", " ").replace(".", " ").split()
+    assert set(databases.RULES) <= set(words)
 
 
 def test_the_papers_recipe_on_muct(shared, tmp_path):

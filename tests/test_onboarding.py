@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 
 import h5py
@@ -10,6 +11,7 @@ import pytest
 from conftest import CONFIG, PEOPLE, SHOTS, Study, sessvar, write_lists
 
 from sessvar_cli.formats import bob
+from sessvar_cli.modalities.face import detector
 from sessvar_cli.protocols import lists
 
 
@@ -64,6 +66,27 @@ def test_annotate_finds_mucts_eyes_and_names_images_without_a_face(shared, study
     manual = np.array([entry.eyes for entry in entries]).reshape(-1, 2, 2)
     errors = np.linalg.norm(found - manual, axis=2).max(1) / np.linalg.norm(manual[:, 0] - manual[:, 1], axis=1)
     assert (errors < 0.1).mean() > 0.9
+
+
+def _die(_):
+    os._exit(1)
+
+
+def _two_faces(_):
+    return detector.Detection((10.0, 12.0, 26.0, 12.0), 2)
+
+
+def test_annotate_names_crowded_photos_and_skipped_files_and_survives_a_dead_worker(study, tmp_path, monkeypatch):
+    (study.data / "p00/phone.heic").touch()
+    arguments = ("annotate", study.data / "p00", "-o", tmp_path / "eyes.csv", "--jobs", 1)
+    monkeypatch.setattr(detector, "require_detector", lambda: None)
+    monkeypatch.setattr(detector, "detect_in_file", _die)
+    assert "died" in sessvar(*arguments, fails=True).stderr
+    assert not (tmp_path / "eyes.csv").exists()
+    monkeypatch.setattr(detector, "detect_in_file", _two_faces)
+    message = sessvar(*arguments).stderr
+    assert "Several faces are in 10 of the images" in message
+    assert "phone.heic" in message
 
 
 @pytest.fixture

@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from sessvar_cli.errors import UserError
 from sessvar_cli.formats import delimited
-from sessvar_cli.modalities.face import annotations
-from sessvar_cli.protocols import lists
+from sessvar_cli.formats.identifiers import near_twins
+from sessvar_cli.protocols import collecting, lists
 from sessvar_cli.protocols.locating import Locator
 
 RESAVED = {
@@ -100,40 +101,6 @@ def test_files_are_found_in_any_case_accent_or_extension(tmp_path):
         locator.find("twin")
 
 
-PTS = "version: 1\nn_points: 68\n{\n" + "0 0\n" * 36 + "102 89\n" * 6 + "161 91\n" * 6 + "0 0\n" * 20 + "}"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "101 88 160 90",
-        "2\n101 88\n160 90",
-        "8\n101 88\n160 90\n" + "1 1\n" * 6,
-        "LEYE 160 90\r\n\r\nreye 101,0 88\r\n",
-        "1 90 88\n5 112 88\n6 150 90\n10 170 90\n2 0 0",
-        '{"reye": [88, 101], "leye": [90, 160]}',
-        PTS,
-    ],
-    ids=lambda text: text[:12],
-)
-def test_eye_layouts(tmp_path, text):
-    (tmp_path / "a").mkdir()
-    (tmp_path / "a/B.pos").write_text(text)
-    assert annotations.Annotations(tmp_path).eyes("a/b.jpg") == (101, 88, 160, 90)
-
-
-@pytest.mark.parametrize("text", ["", "6\n" + "1 1\n" * 6, "1 2 3", '{"reye": 3}', "reye 1 2", "1 2 3 nan"])
-def test_bad_eye_files_are_named(tmp_path, text):
-    (tmp_path / "b.pos").write_text(text)
-    with pytest.raises(ValueError, match=r"b\.pos"):
-        annotations.Annotations(tmp_path).eyes("b")
-
-
-def test_scface_table(tmp_path):
-    (tmp_path / "all.txt").write_text("999_frontal\t101\t88\t160\t90\t130\t120\t131\t150\n")
-    assert annotations.Annotations(tmp_path / "all.txt").eyes("mugshots/999_frontal.JPG") == (101, 88, 160, 90)
-
-
 def test_check_lists_every_problem_with_its_line(study):
     shutil.copy(study.data / "p00/0.png", study.data / "p09/copy.png")
     for name in ("p01/new", "p09/new"):
@@ -180,6 +147,129 @@ def test_a_group_without_genuine_trials(study):
 def test_a_sample_cannot_probe_its_own_model(study):
     study.append("dev/for_probing.csv", "p08/0.png,p08")
     assert "for_probing.csv:34: p08/0.png probes a model that it enrols" in study.error()
+
+
+@pytest.mark.parametrize(
+    ("original", "listed", "expected"),
+    [
+        ("p08/0.png", "dev/for_probing.csv", "copy.png probes a model that p08/0.png enrols"),
+        ("p09/0.png", "dev/for_probing.csv", "copy.png probes a model that p09/0.png enrols"),
+        ("p12/5.png", "dev/for_probing.csv", "p12/5.png in eval has the same content as copy.png in dev"),
+        ("p09/5.png", "dev/for_znorm.csv", "p09/5.png in dev has the same content as copy.png in the cohort of dev"),
+    ],
+)
+def test_a_copy_cannot_flatter_a_result(study, original, listed, expected):
+    shutil.copy(study.data / original, study.data / "copy.png")
+    study.append(listed, *(["path,subject_id", "copy.png,other"] if "norm" in listed else ["copy.png,p08"]))
+    assert expected in study.error()
+
+
+def test_a_copy_may_probe_where_it_meets_only_other_models(study):
+    shutil.copy(study.data / "p08/0.png", study.data / "copy.png")
+    study.append("dev/for_probing.csv", "copy.png,p08")
+    study.append("dev/for_matching.csv", "enroll_template_id,probe_template_id", "p09,copy.png", "p08,p08/2.png")
+    assert "copy.png of p08/0.png" in study("check").stderr
+
+
+def test_blank_frames_are_no_copies(study):
+    for name in ("p00/1.png", "p08/0.png", "p08/5.png"):
+        Image.new("L", (36, 40)).save(study.data / name)
+    assert "No problems" in study("check").stdout
+
+
+@pytest.mark.parametrize(("eyes", "is_copy"), [("5,12,13,12", True), ("22,12,30,12", False)])
+def test_one_photo_is_a_copy_unless_the_eyes_are_of_another_face(study, eyes, is_copy):
+    shutil.copy(study.data / "p08/2.png", study.data / "p00/1.png")
+    rows = {f"p{p:02}/{shot}": "4,12,12,12" for p in range(16) for shot in range(SHOTS)} | {"p00/1": eyes}
+    (study.root / "eyes.csv").write_text("\n".join(["path,reye_x,reye_y,leye_x,leye_y", *map(",".join, rows.items())]))
+    result = study("check", cropped="false", annotations=study.root / "eyes.csv", fails=is_copy)
+    assert ("the same content as p00/1.png in train" in result.stderr) == is_copy
+
+
+def test_eyes_by_bare_file_name_serve_one_image(study):
+    rows = [f"{shot}.png,10,12,26,12" for shot in range(SHOTS)]
+    (study.root / "eyes.csv").write_text("\n".join(["path,reye_x,reye_y,leye_x,leye_y", *rows]))
+    message = study.error(cropped="false", annotations=study.root / "eyes.csv", skip_unreadable="true")
+    assert "list them with their folders" in message
+
+
+def renamed(study, pattern, names):
+    for path in study.protocol.glob(pattern):
+        text = path.read_text()
+        for old, new in names.items():
+            text = text.replace(f",{old},", f",{new},")
+        path.write_text(text)
+
+
+@pytest.mark.parametrize(("enrolled", "probing"), [("002", "2"), ("002", "2.0"), ("Ann Lee", "Ann\u00a0Lee")])
+def test_an_id_that_a_spreadsheet_changed_is_refused(study, enrolled, probing):
+    renamed(study, "dev/for_enrolling.csv", {"p08": enrolled})
+    renamed(study, "dev/for_probing.csv", {"p08": probing})
+    assert "the same person as" in study.error()
+
+
+def test_007_and_7_are_two_people_where_both_enrol_and_probe(study):
+    renamed(study, "dev/*.csv", {"p08": "007", "p09": "7"})
+    assert "dev: 4 models, 32 genuine" in study("check").stdout
+
+
+@given(st.lists(st.integers(0, 120), min_size=1, unique=True), st.integers(1, 4))
+def test_exactly_the_ids_that_lost_zeros_are_twins(people, width):
+    padded = [f"{person:0{width}}" for person in people]
+    stripped = [str(person) for person in people]
+    assert {person for person, _ in near_twins(padded, stripped)} == set(stripped) - set(padded)
+    assert not list(near_twins(padded + stripped, stripped + padded))
+
+
+def test_a_gallery_refuses_twins_and_names_what_it_skips(tmp_path, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(collecting.log, "warning", lambda text, *values: warnings.append(text % values))
+    for name in ("007/a.png", "7/a.png", "7/b.heic", "Ann Lee.png", "._junk.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "nobody").mkdir()
+    people = collecting.gallery(tmp_path, (".png",))
+    assert {name: len(files) for name, files in people.items()} == {"007": 1, "7": 1, "Ann Lee": 1}
+    assert warnings == [f"Skipped in {tmp_path}, as no samples (1 .heic, 1 other): 7/b.heic, nobody/."]
+    (tmp_path / "list.csv").write_text("path,subject_id\n007/a.png,002\n7/a.png,2\n")
+    with pytest.raises(UserError, match=r"list\.csv:3: is '2' the same person as '002'"):
+        collecting.gallery(tmp_path / "list.csv", (".png",))
+    (tmp_path / "Ann\u00a0Lee.png").touch()
+    with pytest.raises(UserError, match="the same person"):
+        collecting.gallery(tmp_path, (".png",))
+
+
+def test_one_protocol_out_of_a_tarball_of_several(study):
+    with tarfile.open(tarball := study.root / "bob.tar.gz", "w:gz") as archive:
+        archive.add(study.protocol, "db/full")
+        archive.add(study.protocol / "train", "db/short/train")
+        archive.add(study.protocol / "eval", "db/short/dev")
+    assert "holds the protocols db/full, db/short" in study.error("check", "--protocol", tarball)
+    assert "Choose one" in study.error("check", "--protocol", tarball / "other")
+    assert "eval: 4 models" in study("check", "--protocol", tarball / "db/full").stdout
+    assert "eval" not in study("check", "--protocol", tarball / "short", norm="none").stdout
+    tarball.write_bytes(tarball.read_bytes()[:-200])
+    assert "cut short" in study.error("check", "--protocol", tarball / "short")
+
+
+def test_a_misspelt_list_is_not_passed_over_in_silence(study):
+    study.append("dev/for_matchng.csv", "enroll_template_id,probe_template_id")
+    assert "for_matchng.csv is not read" in study("check").stderr
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_every_fold_is_checked(study, packed):
+    source = folds = study.root / "folds"
+    for name in ("fold-01", "fold-02"):
+        shutil.copytree(study.protocol, folds / name)
+    assert "fold-02/eval: 4 models" in study("check", "--protocol", folds).stdout
+    with (folds / "fold-02/dev/for_probing.csv").open("a") as file:
+        file.write("p08/0.png,p08\n")
+    if packed:
+        with tarfile.open(source := study.root / "folds.tar", "w") as archive:
+            archive.add(folds, "db")
+    assert "fold-02/dev/for_probing.csv:34: p08/0.png probes" in study.error("check", "--protocol", source)
+    assert "No problems" in study("check", "--protocol", source / "fold-01" if not packed else study.protocol).stdout
 
 
 def test_eyes_are_required_and_checked(study):

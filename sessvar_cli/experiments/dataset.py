@@ -1,50 +1,47 @@
 """The config's protocol, checked, with every sample's file found and fingerprinted."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
-import numpy as np
-
+from sessvar_cli import registry
 from sessvar_cli.config.loading import resolve_system
 from sessvar_cli.config.schema import Config
 from sessvar_cli.errors import Problems, UserError
-from sessvar_cli.frontend.crop import grey
-from sessvar_cli.modalities.face import images
 from sessvar_cli.modalities.face.annotations import Annotations
-from sessvar_cli.protocols import checks, databases, lists
+from sessvar_cli.protocols import checks, copies, databases, lists
 from sessvar_cli.protocols.lists import Entry, Lists
-from sessvar_cli.protocols.locating import SUFFIXES, Locator, require_folder, without_suffix
+from sessvar_cli.protocols.locating import Locator, require_folder, suffix_of, without_suffix
 from sessvar_cli.protocols.protocol import Protocol, Sample, assemble
 from sessvar_cli.workspace import digests
 
-SOURCES = "sources.json"
 KEYS = ("data", "protocol", "database", "annotations", "modality", "cropped", "skip_unreadable", "cohort", "work")
+Contents = dict[str, tuple[str, int]]  # each file's digest and size
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    protocol: Protocol
-    contents: dict[str, tuple[str, int]]  # each file's digest and size
+    protocol: Protocol  # with folds, the first
+    contents: Contents
     problems: list[str]
+    folds: dict[str, Protocol] = field(default_factory=dict)
+    originals: copies.Originals = field(default_factory=dict)
+
+    def origins(self) -> dict[Sample, str]:
+        """The samples of all folds, each with a place that lists it."""
+        return {s: origin for one in self.folds.values() or [self.protocol] for s, origin in one.origins.items()}
 
 
 def load(config: Config) -> Dataset:
     """Faults in the lists are collected, not raised."""
-    if config.data is None:
-        raise UserError("No data folder is given. Add --data DIR, or 'data:' to the config.")
-    require_folder(config.data)
-    listed = _lists(config, config.data)
-    finder = _SampleFinder(config, config.data, listed.problems)
-    if config.cohort.from_other_group:
-        listed.take_cohorts_from_other_group()
-    protocol = assemble(listed, finder.sample)
-    contents = digests.of_files({sample.file for sample in protocol.origins}, config.work / SOURCES)
-    problems = listed.problems + finder.summary()
-    if not problems:  # otherwise groups are incomplete, and these would mislead
-        problems += checks.trials(protocol)
-    problems += checks.people(protocol)
-    problems += checks.leaks(protocol, lambda sample: (contents[sample.file][0], sample.marks), _blank)
-    return Dataset(protocol, contents, problems)
+    if config.reads_samples:
+        _data(config)
+    if config.protocol:
+        return of_lists(config, lists.read(config.protocol, _subsets(config)))
+    if config.database:
+        return of_lists(config, databases.generate(config.database, _data(config)))
+    raise UserError("No protocol is given. Add --protocol DIR, or make one with: sessvar init DATA -o DIR")
 
 
 def checked(config: Config) -> Dataset:
@@ -54,9 +51,31 @@ def checked(config: Config) -> Dataset:
     return dataset
 
 
+def of_lists(config: Config, listed: Lists) -> Dataset:
+    finder = _FileFinder(config, listed.annotations) if config.reads_samples else _NoFiles()
+    protocols = {}
+    problems = []
+    for name, fold in listed.by_fold().items():
+        if config.cohort.from_other_group:
+            fold.take_cohorts_from_other_group()
+        protocols[name] = assemble(fold, finder.sample)
+        problems += fold.problems
+    problems += finder.problems()
+    complete = not problems  # otherwise counts of trials would mislead
+    samples = list(dict.fromkeys(sample for protocol in protocols.values() for sample in protocol.origins))
+    contents = finder.contents({sample.file for sample in samples})
+    originals = finder.originals(samples, contents)
+    for name, protocol in protocols.items():
+        if complete:
+            problems += (f"{name}: {problem}" if name else problem for problem in checks.trials(protocol))
+        problems += [*checks.people(protocol), *checks.twins(protocol), *copies.leaks(protocol, originals)]
+    first = next(iter(protocols.values()))
+    return Dataset(first, contents, list(dict.fromkeys(problems)), protocols if listed.folds else {}, originals)
+
+
 def identity(config: Config) -> str:
     """Equal for configs that have the same dataset."""
-    return digests.of_value([config.keys(*KEYS), _subsets(config)])
+    return digests.of_value([config.keys(*KEYS), _subsets(config), config.reads_samples])
 
 
 def _subsets(config: Config) -> list[str]:
@@ -64,66 +83,99 @@ def _subsets(config: Config) -> list[str]:
     return sorted({one.ubm.subset for one in configs if one.ubm.subset})
 
 
-def _lists(config: Config, data: Path) -> Lists:
-    if config.protocol:
-        return lists.read(config.protocol, _subsets(config))
-    if config.database:
-        return databases.generate(config.database, data)
-    raise UserError("No protocol is given. Add --protocol DIR, or make one with: sessvar init DATA -o DIR")
+def _data(config: Config) -> Path:
+    if config.data is None:
+        raise UserError("No data folder is given. Add --data DIR, or 'data:' to the config.")
+    require_folder(config.data)
+    return config.data
 
 
-class _SampleFinder:
-    def __init__(self, config: Config, data: Path, problems: list[str]) -> None:
-        self._data, self._problems = data, problems
-        self._locator = Locator(data, SUFFIXES[config.modality])
+class _NoFiles:
+    """For systems that know a sample only by its id."""
+
+    def sample(self, entry: Entry) -> Sample | None:
+        return Sample(entry.subject, entry.id, "", entry.id, None)
+
+    def problems(self) -> list[str]:
+        return []
+
+    def contents(self, files: Collection[str]) -> Contents:
+        return {file: (digests.of_value(file), 0) for file in files}
+
+    def originals(self, samples: Iterable[Sample], contents: Contents) -> copies.Originals:
+        return {}
+
+
+class _FileFinder:
+    """Finds each row's file, and its eyes where they are needed."""
+
+    def __init__(self, config: Config, database_annotations: Path | None) -> None:
+        self._config = config
+        self._modality = registry.modality(config.modality)
+        self._find = cache(Locator(_data(config), self._modality.suffixes).find)
         self._needs_eyes = config.needs_eyes
-        self._annotations = Annotations(config.annotations) if self._needs_eyes and config.annotations else None
-        self._lenient, self._features = config.skip_unreadable, config.modality == "features"
-        self._found = self._with_eyes = 0
+        source = config.annotations or database_annotations
+        self._eyes_of = cache(Annotations(source).eyes) if source and self._needs_eyes else None
+        self._any_found = False
+        self._any_eyes = False
+        self._faults: list[str] = []
         self._missing: list[str] = []
         self._without_eyes: list[str] = []
 
     def sample(self, entry: Entry) -> Sample | None:
         try:
-            if not (file := self._find(entry.path)):
-                self._missing.append(f"{entry.origin}: {entry.path} is not in {self._data}. Correct the path.")
+            if not (file := self._file(entry.path)):
+                self._missing.append(f"{entry.origin}: {entry.path} is not in {self._config.data}. Correct the path.")
                 return None
-            self._found += 1
-            eyes = self._annotations.eyes(entry.path) if self._annotations else entry.eyes if self._needs_eyes else None
-            if eyes:
-                self._with_eyes += 1
-                images.check_eyes(eyes)
-            elif self._needs_eyes:
-                self._without_eyes.append(
-                    f"{entry.origin}: {entry.path} has no eye positions. Add them, or set skip_unreadable=true."
-                )
-            return Sample(entry.subject, entry.key or entry.path, "", file, eyes)
+            self._any_found = True
+            return Sample(entry.subject, entry.id, "", file, self._eyes(entry) if self._needs_eyes else None)
         except (LookupError, ValueError) as error:
-            self._problems.append(f"{entry.origin}: {entry.path}: {error}.")
+            self._faults.append(f"{entry.origin}: {entry.path}: {error}.")
             return None
 
-    def _find(self, listed: str) -> str | None:
-        """A feature file may stand for the image or recording that the list names."""
-        other_kind = self._features and not listed.lower().endswith(SUFFIXES["features"])
-        return (other_kind and self._locator.find(without_suffix(listed))) or self._locator.find(listed)
-
-    def summary(self) -> list[str]:
-        """The missing files and eyes, as one line where all are missing."""
-        if self._missing and not self._found:
-            return [f"None of the listed files is in {self._data}. Check --data. The first is {self._missing[0]}"]
-        if self._without_eyes and not self._with_eyes:
+    def problems(self) -> list[str]:
+        """Files or eyes that are all missing take one line."""
+        if self._missing and not self._any_found:
             return [
-                *self._missing,
-                "No image has eye positions. Set 'annotations' to your eye files, find the eyes with "
-                "'sessvar annotate', or set cropped=true if the images are face crops already.",
+                f"None of the listed files is in {self._config.data}. Check --data. The first is {self._missing[0]}"
             ]
-        return self._missing + ([] if self._lenient else self._without_eyes)
+        without_eyes = [] if self._config.skip_unreadable else self._without_eyes
+        if self._without_eyes and not self._any_eyes:
+            without_eyes = [
+                "No image has eye positions. Set 'annotations' to your eye files, find the eyes with "
+                "'sessvar annotate', or set cropped=true if the images are face crops already."
+            ]
+        return self._faults + self._missing + without_eyes
 
+    def contents(self, files: Collection[str]) -> Contents:
+        return digests.of_sources(files, self._config.work)
 
-def _blank(sample: Sample) -> bool:
-    """Whether a file is of one colour, or empty."""
-    data = Path(sample.file).read_bytes()
-    try:
-        return not np.ptp(grey(images.decode(data)))
-    except ValueError:
-        return not data
+    def originals(self, samples: Iterable[Sample], contents: Contents) -> copies.Originals:
+        reveals_nothing = cache(self._reveals_nothing)
+
+        def same(first: Sample, later: Sample) -> bool:
+            return self._modality.same_place(first.marks, later.marks) and not reveals_nothing(first.file)
+
+        return copies.find(samples, lambda sample: contents[sample.file], same)
+
+    def _file(self, listed: str) -> str | None:
+        stands_in = self._modality.stands_in and suffix_of(listed) not in self._modality.suffixes
+        return (stands_in and self._find(without_suffix(listed))) or self._find(listed)
+
+    def _eyes(self, entry: Entry) -> tuple[float, ...] | None:
+        if eyes := self._eyes_of(entry.path) if self._eyes_of else entry.eyes:
+            self._any_eyes = True
+            self._modality.check_marks(eyes)
+        else:
+            self._without_eyes.append(
+                f"{entry.origin}: {entry.path} has no eye positions. Add them, or set skip_unreadable=true."
+            )
+        return eyes
+
+    def _reveals_nothing(self, file: str) -> bool:
+        """Blank frames and broken files are alike without being copies."""
+        self._modality.require()
+        try:
+            return self._modality.is_blank(self._modality.decode(Path(file).read_bytes()))
+        except ValueError:
+            return True

@@ -1,39 +1,34 @@
-"""Getting a user's data in: eye positions, a protocol, a config, and a check of them all."""
+"""From a user's own data to a protocol and a config that `check` accepts."""
 
 import logging
-import multiprocessing
 import os
-import signal
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from sessvar_cli.config import syntax
-from sessvar_cli.config.schema import Config
+from sessvar_cli.config import loading, syntax
+from sessvar_cli.config.schema import Config, flatten
 from sessvar_cli.errors import Problems, UserError
-from sessvar_cli.experiments import dataset
-from sessvar_cli.experiments.graph import Experiment, front_end
-from sessvar_cli.formats import delimited
-from sessvar_cli.modalities.face import detector
+from sessvar_cli.experiments import annotating, checking, dataset
+from sessvar_cli.experiments.material import Material, Screening
 from sessvar_cli.modalities.face.annotations import Annotations
-from sessvar_cli.protocols import lists, splitting
-from sessvar_cli.protocols.lists import Entry
-from sessvar_cli.protocols.locating import SUFFIXES
-from sessvar_cli.protocols.protocol import Sample
-from sessvar_cli.stages.frontends import FrontEnd
-from sessvar_cli.workspace.executors import Executor, available_cores
+from sessvar_cli.protocols import collecting, lists, splitting
+from sessvar_cli.protocols.collecting import some
+from sessvar_cli.protocols.lists import Entry, Lists
+from sessvar_cli.protocols.pairing import TrialProtocol
+from sessvar_cli.workspace.publish import write_text
 
 log = logging.getLogger(__name__)
 EYES_FILE = "eyes.csv"
-RECIPES: dict[str, dict[str, Any]] = {
-    "face": {"extends": "faces"},
-    "speech": {"extends": "speech"},
-    "features": {"extends": "paper", "modality": "features"},
+SMALLER: dict[str, Sequence[object]] = {  # what is tried, in turn, where the training set is too small for the recipe
+    "isv.n_x": ["auto"],
+    "jfa.n_x": ["auto"],
+    "jfa.n_y": ["auto"],
+    "ubm.components": [256, 128, 64, 32, 16, 8, 4, 2],
+    "norm": ["s", "none"],
 }
 COMMENTS = {
     "extends": "The bundled recipe that this file starts from. Any key given below overrides it.",
@@ -42,103 +37,182 @@ COMMENTS = {
     "work": "Where the stages keep what they make.",
     "cropped": "true only if every image is a face crop already. Otherwise eye positions are needed.",
     "annotations": "Eye positions, as 'sessvar annotate' writes them.",
-    "skip_unreadable": "true counts unreadable files, and faces without eyes, as failures to acquire.",
+    "skip_unreadable": "true counts a sample that cannot be used as a failure to acquire; false stops the run.",
     "seed": "For every random choice in training.",
 }
 
 
-def detect(data: Path, entries: Sequence[Entry], jobs: int | None) -> list[Entry]:
-    """With the eyes that the detector finds. Files without a face are named in the log."""
-    detector.require_detector()
-    paths, workers = splitting.locate(data, entries, SUFFIXES["face"]), jobs or available_cores()
-    leave_ctrl_c_to_the_parent = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
-    with ProcessPoolExecutor(
-        workers, multiprocessing.get_context("spawn"), leave_ctrl_c_to_the_parent
-    ) as pool:  # dlib holds the GIL
-        outcomes = Executor(pool, 4 * workers).map(detector.find_in_file, paths)
-        found = list(tqdm(outcomes, "annotate", len(paths), leave=False, unit="image", disable=None))
-    for entry, outcome in zip(entries, found, strict=True):
-        if isinstance(outcome, str):
-            log.warning("No eyes in %s: %s.", entry.path, outcome)
-    return [
-        entry._replace(eyes=None if isinstance(eyes, str) else eyes) for entry, eyes in zip(entries, found, strict=True)
-    ]
+@dataclass(frozen=True)
+class Choices:
+    """The options of `init`."""
+
+    seed: int
+    folds: int | None
+    trials: Path | None
+    detect: bool
+    annotations: Path | None
+    cropped: bool
+    pretrained: str | None
+    pretrained_input: str | None
+    jobs: int | None
 
 
-def annotated(entries: Sequence[Entry], source: Annotations) -> list[Entry]:
-    """With the eyes that the annotations give."""
-    result, problems = [], []
-    for entry in entries:
-        try:
-            result.append(entry._replace(eyes=source.eyes(entry.path)))
-        except ValueError as error:
-            problems.append(f"{entry.path}: {error}.")
-    if problems:
-        raise Problems(problems, "Correct these eye files.")
-    if entries and not any(entry.eyes for entry in result):
-        raise UserError(f"The annotations name none of the images, such as {entries[0].path}. Check --annotations.")
-    return result
+@dataclass(frozen=True)
+class Study:
+    lists: Lists
+    keys: syntax.Tree  # the content of its config
+    config: Config
+    data: dataset.Dataset
+
+    @property
+    def awaits_eyes(self) -> bool:
+        return "annotations" in self.keys
 
 
-def write_eyes(path: Path, entries: Sequence[Entry]) -> None:
-    delimited.write(path, ["path", *lists.EYES], ([entry.path, *(entry.eyes or [""] * 4)] for entry in entries))
+def plan(material: Material, choices: Choices, folder: Path) -> Study:
+    """Nothing is written."""
+    entries = _without_repeats(material.entries)
+    trials = _trials(material, entries, choices)
+    if trials:
+        entries = trials.listed + trials.others
+    else:
+        _require_folders(entries)
+        splitting.require_people(entries)
+    collecting.refuse_twins(entries)
+    if choices.annotations:
+        entries = annotating.annotated(entries, Annotations(choices.annotations))
+    elif choices.detect or choices.cropped:
+        entries = [entry._replace(eyes=None) for entry in entries]
+
+    keys = material.recipe(choices.pretrained, choices.pretrained_input)
+    keys |= {"protocol": "protocol", "work": "work", "skip_unreadable": False, "seed": choices.seed}
+    screening = material.screen(entries, _config(material.recipe(None, None), folder, entries), choices.jobs)
+    required = {entry.id for entry in trials.listed} if trials else set()
+    entries = _fit_entries(entries, screening, required)
+    if choices.detect:
+        entries = annotating.detect(material.data, entries, choices.jobs)
+        if not any(entry.eyes for entry in entries):
+            raise UserError("No face was found in any image. If they are face crops already, give --cropped.")
+
+    rng = np.random.default_rng(choices.seed)
+    if trials:
+        trials.leave_out_copies(screening.originals)
+        listed = trials.lists(entries, rng)
+    else:
+        listed = splitting.split(entries, rng, choices.folds or 1)
+    failures = {entry.id: screening.faults[entry.id] for entry in entries if entry.id in screening.faults}
+    if material.marked:
+        keys["cropped"] = choices.cropped
+        if any(entry.eyes for entry in entries):
+            failures |= {entry.id: "it has no eye positions" for entry in listed.rows() if not entry.eyes}
+        elif not choices.cropped:
+            keys |= {"annotations": EYES_FILE, "skip_unreadable": True}
+    if failures:
+        keys["skip_unreadable"] = True
+        log.warning(
+            "The config sets skip_unreadable, because %s of the samples cannot be used: %s. They stay in the lists as "
+            "failures to acquire. Every table gives their rate, and an FRR that counts their genuine trials as errors.",
+            f"{len(failures):,}",
+            some([f"{name} ({reason})" for name, reason in failures.items()]),
+        )
+    return _checked(listed, keys, _config(keys, folder, entries))
 
 
-def initialise(
-    folder: Path, data: Path, entries: Sequence[Entry], seed: int, modality: str, cropped: bool
-) -> lists.Lists:
-    """Write folder/protocol and folder/config.yaml. Faces without any eyes get a config that waits for them."""
-    listed = splitting.split(entries, np.random.default_rng(seed))
-    lists.write(listed, folder / "protocol")
-    relative = os.path.relpath(data.resolve(), folder.resolve())
-    place = str(data.resolve()) if relative.count("..") > 2 else relative
-    keys = RECIPES[modality] | {"data": place, "protocol": "protocol", "work": "work", "skip_unreadable": False}
-    if modality == "face":
-        keys["cropped"], eyeless = cropped, 0 if cropped else sum(entry.eyes is None for entry in entries)
-        if eyeless == len(entries):
-            keys["annotations"] = EYES_FILE
-        elif eyeless:
-            keys["skip_unreadable"] = True
-            log.warning("%d images have no eye positions, and will be reported as failures to acquire.", eyeless)
-    write_config(folder / "config.yaml", keys | {"seed": seed})
-    return listed
+def write(study: Study, folder: Path) -> None:
+    def from_folder(path: Path) -> str:
+        relative = os.path.relpath(path, folder.resolve())
+        return str(path) if relative.count("..") > 2 else relative
+
+    lists.write(study.lists, folder / "protocol")
+    write_config(folder / "config.yaml", _with_paths(study.keys, from_folder))
 
 
 def write_config(path: Path, keys: Mapping[str, Any]) -> None:
     blocks = [
         (f"# {COMMENTS[key]}\n" if key in COMMENTS else "") + syntax.dump({key: value}) for key, value in keys.items()
     ]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("\n".join(blocks), encoding="utf-8")
+    write_text(path, "\n".join(blocks))
 
 
-def problems(config: Config, executor: Executor) -> tuple[list[str], dataset.Dataset]:
-    """Every fault in the lists, in the files and in the recipe. Reads each file once."""
-    data = dataset.load(config)
-    found = list(data.problems)
-    try:
-        front = front_end(config, data.protocol)
-        samples = [sample for sample in data.protocol.origins if sample.marks or not config.needs_eyes]
-        outcomes = executor.map(partial(_unusable, front), [samples[i : i + 32] for i in range(0, len(samples), 32)])
-        faults = [f"{data.protocol.origins[sample]}: {sample.id}: {why}." for part in outcomes for sample, why in part]
-        if config.skip_unreadable:
-            for fault in faults:
-                log.warning("%s It will be skipped.", fault)
+def _with_paths(keys: syntax.Tree, spell: Callable[[Path], str]) -> syntax.Tree:
+    return syntax.nest({key: spell(one) if isinstance(one, Path) else one for key, one in flatten(keys).items()})
+
+
+def _without_repeats(entries: Sequence[Entry]) -> list[Entry]:
+    rows: dict[object, Entry] = {}
+    repeats = [e.origin for e in entries if rows.setdefault((e.id, e.path, e.subject, e.eyes), e) is not e]
+    if repeats:
+        log.warning("Left out, as rows that repeat another: %s.", some(repeats))
+    return list(rows.values())
+
+
+def _trials(material: Material, entries: Sequence[Entry], choices: Choices) -> TrialProtocol | None:
+    path = choices.trials
+    if material.own_trials and not path:
+        if choices.folds:
+            log.warning("%s is not used, because --folds is given.", material.own_trials)
         else:
-            found += faults
-        if data.protocol.train[""] and all(group.models and group.probes for group in data.protocol.groups.values()):
-            found += [problem for artifact in Experiment(config, data).artifacts() for problem in artifact.problems()]
-    except UserError as error:
-        found.append(str(error))
-    return list(dict.fromkeys(found)), data
+            log.info("The trials are those of %s. For a split by people instead, give --folds 1.", material.own_trials)
+            path = material.own_trials
+    if not path:
+        return None
+    trials = TrialProtocol(path, entries, material.people_known)
+    if trials.unused:
+        log.info("Left out, as in no trial, and of nobody who may train: %s.", some(trials.unused))
+    return trials
 
 
-def _unusable(front: FrontEnd, samples: Sequence[Sample]) -> list[tuple[Sample, str]]:
-    def faults() -> Iterator[tuple[Sample, str]]:
-        for sample in samples:
-            try:
-                front.preprocess(Path(sample.file).read_bytes(), sample)
-            except ValueError as error:
-                yield sample, str(error)
+def _require_folders(entries: Sequence[Entry]) -> None:
+    if loose := [entry.origin for entry in entries if not entry.subject]:
+        raise UserError(
+            f"These samples are of no known person: {some(loose)}. Make one folder for each person, or give a table "
+            "with a subject_id column, or a utt2spk, or --trials."
+        )
 
-    return list(faults())
+
+def _fit_entries(entries: Sequence[Entry], screening: Screening, required: set[str]) -> list[Entry]:
+    """Without broken files and copies, unless a trial needs them. A sample that two people have is nobody's."""
+    subjects = {entry.id: entry.subject for entry in entries}
+    originals = screening.originals
+    disputed = {original for copy, original in originals.items() if subjects[copy] != subjects[original]}
+    reasons = dict.fromkeys(sorted(disputed), "another person has the same content")
+    reasons |= {copy: f"a copy of {original}" for copy, original in originals.items()}
+    for kind, found in (("copies", reasons), ("unusable", screening.faults)):
+        if names := [f"{name} ({reason})" for name, reason in found.items() if name not in required]:
+            log.warning("Left out, as %s: %s.", kind, some(names))
+    unfit = (reasons.keys() | screening.faults.keys()) - required
+    return [entry for entry in entries if entry.id not in unfit]
+
+
+def _config(keys: syntax.Tree, folder: Path, entries: Sequence[Entry]) -> Config:
+    """As it will be read from the folder. Images that have no eyes yet are checked as crops."""
+    overrides = {
+        key: value for key, value in _with_paths(keys, str).items() if key not in ("extends", "annotations", "protocol")
+    }
+    overrides |= {"work": str(folder / "work"), "cropped": not any(entry.eyes for entry in entries)}
+    return loading.load(keys["extends"], overrides) if "extends" in keys else loading.override({}, overrides)
+
+
+def _checked(listed: Lists, keys: syntax.Tree, config: Config) -> Study:
+    """The study, with smaller models where the recipe's are too large for its training set."""
+    data = dataset.of_lists(config, listed)
+    if data.problems:
+        raise Problems(data.problems)
+    study = Study(listed, keys, config, data)
+    problems = checking.recipe_problems(config, data)
+    for key, values in SMALLER.items():
+        for value in values if problems else ():
+            smaller = loading.override(study.config, {key: value})
+            if len(fewer := checking.recipe_problems(smaller, data)) < len(problems):
+                log.info("The config sets %s to %s, because so few samples train.", key, value)
+                study = replace(study, keys=syntax.merge(study.keys, syntax.nest({key: value})), config=smaller)
+                problems = fewer
+                break
+    if problems and not data.protocol.train[""] and config.reads_samples:
+        raise UserError(
+            "The trials name everyone in the data, so nobody is left to train the recipe. Add other people's samples, "
+            "give embeddings, or let sessvar split the people itself, with --folds 1 in place of --trials."
+        )
+    if problems:
+        raise Problems(problems, "Nothing was written.")
+    return study

@@ -39,12 +39,21 @@ def table(lines: Iterable[str], is_header: Callable[[Sequence[str]], bool]) -> t
     for number, line in enumerate(islice(lines, HEADER_WITHIN), 1):
         for delimiter in DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            header = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
+            header = [column_name(cell) for cell in cells]
             if is_header(header):
-                reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-                rows = ((number + reader.line_num, _cleaned(row)) for row in reader)
-                return header, (row for row in rows if any(row[1]))
+                return header, rows(lines, delimiter, number)
     return None
+
+
+def rows(lines: Iterable[str], delimiter: str, above: int = 0) -> Rows:
+    """The rows that are not blank, of lines that have `above` others before them."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    numbered = ((above + reader.line_num, _cleaned(row)) for row in reader)
+    return ((number, cells) for number, cells in numbered if any(cells))
+
+
+def column_name(cell: str) -> str:
+    return re.sub(r"[\s-]+", "_", cell.strip().lower())
 
 
 def records(
@@ -89,12 +98,15 @@ def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -
     """Text that a spreadsheet would run as a formula gets a leading apostrophe, which `table` removes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", encoding="utf-8", newline="") as file:
-        lines = ([_as_text(c) if isinstance(c, str) else c for c in row] for row in chain([header], rows))
+        lines = ([as_text(c) if isinstance(c, str) else c for c in row] for row in chain([header], rows))
         csv.writer(file, lineterminator="\n").writerows(lines)
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     return f"'{cell}" if cell[:1] in "=+-@'\t\r" and FORMULA.match(cell) else cell
+
+
+_as_text = as_text
 
 
 def _cleaned(row: list[str]) -> list[str]:

@@ -1,10 +1,10 @@
 """Faults in a protocol that would bias its error rates or leave them undefined."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from sessvar_cli.formats.identifiers import near_twins
-from sessvar_cli.protocols.protocol import Group, Protocol, Sample, Template
+from sessvar_cli.protocols.protocol import Group, Protocol, Sample, samples_of
 from sessvar_cli.scoring.normalisation import USES_T_MODELS, USES_Z_PROBES
 
 MAX_TRIALS = 500_000_000
@@ -12,9 +12,9 @@ MAX_TRIALS = 500_000_000
 
 def people(protocol: Protocol) -> Iterator[str]:
     """No person may be in two of train, dev and eval, or in the cohort of their own group."""
-    sets = {"train": _first_samples(s for samples in protocol.train.values() for s in samples)}
+    sets = {"train": _first_samples(protocol.training_samples())}
     for name, group in protocol.groups.items():
-        own = _first_samples(_samples([*group.models, *group.probes]))
+        own = _first_samples(samples_of(group.models, group.probes))
         for other, members in sets.items():
             for person in sorted(own.keys() & members.keys()):
                 yield (
@@ -28,18 +28,27 @@ def people(protocol: Protocol) -> Iterator[str]:
                 "Remove them from for_znorm and for_tnorm."
             )
         sets[name] = own
+
+
+def twins(protocol: Protocol) -> Iterator[str]:
+    """No two ids may look like one person's."""
+    background = list(protocol.training_samples())
+    sides = []
+    for group in protocol.groups.values():
+        background += samples_of(group.t_models, group.z_probes)
+        sides += [samples_of(group.models), samples_of(group.probes)]
+    columns = [[sample.subject for sample in samples] for samples in (background, *sides)]
+    folders = {sample.subject for sample in protocol.origins if sample.subject in sample.file.split("/")}
     listed = _first_samples(protocol.origins)
-    yield from (f"{protocol.origins[listed[person]]}: {question}" for person, question in near_twins(listed))
+    for person, question in near_twins(*columns, literal=folders):
+        yield f"{protocol.origins[listed[person]]}: {question}"
 
 
 def trials(protocol: Protocol) -> Iterator[str]:
-    if not protocol.train[""]:
-        yield "The training list is empty. Add samples to train/for_background_model.csv."
     for name, group in protocol.groups.items():
         genuine, total = count_trials(group)
         if total > MAX_TRIALS:
             yield f"{name} has {total:,} trials, and the limit is {MAX_TRIALS:,}. List fewer in for_matching.csv."
-        yield from _self_trials(group)
         if not genuine:
             yield f"{name} has no genuine trials. Probes and models of one person need the same subject_id."
         elif genuine == total:
@@ -72,36 +81,6 @@ def cohorts(name: str, group: Group, norm: str) -> Iterator[str]:
         and any(len(group.z_probes) - z_probes[m.subject] < 2 for m in group.t_models)
     ):
         yield f"norm=zt needs 2 Z-probes of other people for each T-model of {name}: {cure}"
-
-
-def leaks(protocol: Protocol, content: Callable[[Sample], object], blank: Callable[[Sample], bool]) -> Iterator[str]:
-    """The same content must not both train and test, or be in dev and in eval. Blank frames reveal nothing."""
-    sets = {"train": [sample for samples in protocol.train.values() for sample in samples]}
-    sets |= {name: _samples([*group.models, *group.probes]) for name, group in protocol.groups.items()}
-    seen: dict[object, tuple[str, Sample]] = {}
-    for name, samples in sets.items():
-        for sample in samples:
-            other, first = seen.setdefault(content(sample), (name, sample))
-            if other != name and first != sample and not blank(sample):
-                yield (
-                    f"{protocol.origins[sample]}: {sample.id} in {name} has the same content as {first.id} in {other} "
-                    f"({protocol.origins[first]}). Remove one of them."
-                )
-
-
-def _self_trials(group: Group) -> Iterator[str]:
-    """A sample must not be scored against a model that it enrolled."""
-    enrolled = {sample: index for index, model in enumerate(group.models) for sample in model.samples}
-    for index, probe in enumerate(group.probes):
-        for sample in probe.samples:
-            if sample in enrolled and (
-                group.pairs is None or enrolled[sample] in group.pairs[0, group.span(slice(index, index + 1))]
-            ):
-                yield f"{probe.origin}: {sample.id} probes a model that it enrols. Remove it from one of the lists."
-
-
-def _samples(templates: Iterable[Template]) -> list[Sample]:
-    return [sample for template in templates for sample in template.samples]
 
 
 def _first_samples(samples: Iterable[Sample]) -> dict[str, Sample]:

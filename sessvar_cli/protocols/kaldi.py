@@ -2,10 +2,16 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from sessvar_cli.errors import Problems, UserError
 from sessvar_cli.formats import delimited
 from sessvar_cli.protocols.lists import Entry
+
+
+class Line(NamedTuple):
+    origin: str
+    value: str
 
 
 def read_folder(folder: Path) -> tuple[Path, list[Entry]]:
@@ -14,8 +20,11 @@ def read_folder(folder: Path) -> tuple[Path, list[Entry]]:
         raise UserError(
             f"{folder} has a segments file, which sessvar does not read. Cut the segments into files first."
         )
-    speakers, recordings = _table(folder / "utt2spk"), _table(folder / "wav.scp")
-    roots, problems, found = [Path.cwd(), folder.resolve(), *folder.resolve().parents], [], {}
+    speakers = read_table(folder / "utt2spk")
+    recordings = read_table(folder / "wav.scp")
+    roots = [Path.cwd(), folder.resolve(), *folder.resolve().parents]
+    problems = []
+    found = {}
     for utterance, (origin, source) in recordings.items():
         if source.endswith("|") or source.startswith("|"):
             problems.append(
@@ -35,12 +44,15 @@ def read_folder(folder: Path) -> tuple[Path, list[Entry]]:
     if problems or not found:
         raise Problems(problems or [f"{folder / 'wav.scp'} is empty."])
     data = Path(os.path.commonpath([path.parent for path in found.values()]))
-    return data, [Entry(path.relative_to(data).as_posix(), speakers[name][1]) for name, path in found.items()]
+    return data, [
+        Entry(path.relative_to(data).as_posix(), speakers[name].value, key=name, origin=recordings[name].origin)
+        for name, path in found.items()
+    ]
 
 
-def _table(path: Path) -> dict[str, tuple[str, str]]:
-    """Each line's first word, with its place and the rest of the line."""
-    found: dict[str, tuple[str, str]] = {}
+def read_table(path: Path) -> dict[str, Line]:
+    """By each line's first word."""
+    found: dict[str, Line] = {}
     with delimited.open_text(path) as file:
         for number, line in enumerate(file, 1):
             if not (words := line.strip().split(maxsplit=1)):
@@ -49,5 +61,5 @@ def _table(path: Path) -> dict[str, tuple[str, str]]:
                 raise UserError(
                     f"{path}:{number}: each line needs a new utterance id, then its value. Correct the line."
                 )
-            found[words[0]] = f"{path}:{number}", words[1]
+            found[words[0]] = Line(f"{path}:{number}", words[1])
     return found

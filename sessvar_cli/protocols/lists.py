@@ -1,8 +1,9 @@
 """A protocol's lists, in Bob's current CSV, older CSV or .lst layout."""
 
 import io
-import tarfile
-from collections.abc import Callable, Iterable, Mapping
+import logging
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -10,19 +11,26 @@ from typing import NamedTuple
 from sessvar_cli.errors import UserError
 from sessvar_cli.formats import delimited
 from sessvar_cli.frontend.crop import Eyes
+from sessvar_cli.protocols import containers
 
+log = logging.getLogger(__name__)
 GROUPS = ("dev", "eval")
-TRAIN, MODELS, PROBES = "train/for_background_model", "for_enrolling", "for_probing"
-T_MODELS, Z_PROBES, MATCHING = "for_tnorm", "for_znorm", "for_matching"
+TRAIN = "train/for_background_model"
+MODELS = "for_enrolling"
+PROBES = "for_probing"
+T_MODELS = "for_tnorm"
+Z_PROBES = "for_znorm"
+MATCHING = "for_matching"
+PAIR_COLUMNS = ("enroll_template_id", "probe_template_id")
 EYES = ("reye_x", "reye_y", "leye_x", "leye_y")
-PEOPLE = ("subject_id", "reference_id", "person", "subject")
+PEOPLE = ("subject_id", "reference_id", "person", "subject", "speaker")
+OWN_COLUMNS = ("path", "subject_id", "template_id", "key", *EYES)  # any other is a condition
 RENAMED = {"train_world": "for_background_model", "for_models": MODELS, "for_probes": PROBES, "for_scores": PROBES}
 LST_COLUMNS = {
     "for_models": ("path", "template_id", "subject_id"),
     "for_tnorm": ("path", "template_id", "subject_id"),
     "for_scores": ("path", "compare_reference_id", "reference_id", "subject_id"),
 }
-MAX_LIST_BYTES = 1 << 31
 
 
 class Entry(NamedTuple):
@@ -36,6 +44,10 @@ class Entry(NamedTuple):
     key: str = ""
     origin: str = ""  # file and line, for messages
 
+    @property
+    def id(self) -> str:
+        return self.key or self.path
+
 
 class Pair(NamedTuple):
     model: str
@@ -48,9 +60,19 @@ class Lists:
     entries: dict[str, list[Entry]] = field(default_factory=dict)  # by FOLDER/NAME of the current layout
     pairs: dict[str, list[Pair]] = field(default_factory=dict)  # by group; absent when all meet all
     problems: list[str] = field(default_factory=list)
+    folds: dict[str, "Lists"] = field(default_factory=dict)  # a protocol with folds has no entries of its own
+    annotations: Path | None = None  # eye positions that came with a database
 
-    def add(self, name: str, entry: Entry) -> None:
-        self.entries.setdefault(name, []).append(entry)
+    def add(self, name: str, *entries: Entry) -> None:
+        self.entries.setdefault(name, []).extend(entries)
+
+    def by_fold(self) -> dict[str, "Lists"]:
+        """The folds or, under the name "", the protocol itself."""
+        return self.folds or {"": self}
+
+    def rows(self) -> Iterator[Entry]:
+        """Of every list of every fold."""
+        return (entry for fold in self.by_fold().values() for entries in fold.entries.values() for entry in entries)
 
     def take_cohorts_from_other_group(self) -> None:
         """Eval's models and probes normalise dev, and dev's normalise eval, where no cohort is listed."""
@@ -64,52 +86,36 @@ def read(source: Path, subsets: Iterable[str] = ()) -> Lists:
     """From a folder or a tarball. `subsets` names further lists to read from train/."""
     wanted = {TRAIN, f"train/{T_MODELS}", f"train/{Z_PROBES}", *(f"train/{name}" for name in subsets)}
     wanted |= {f"{group}/{name}" for group in GROUPS for name in (MODELS, PROBES, T_MODELS, Z_PROBES, MATCHING)}
-    lists, seen = Lists(), dict[str, Path]()
-    for path, content in _members(source).items():
-        folder, stem = path.parent.name.lower().replace("norm", "train"), path.stem.lower()
-        if (name := f"{folder}/{RENAMED.get(stem, stem)}") not in wanted:
-            continue
-        if seen.setdefault(name, path) != path:
-            raise UserError(f"{seen[name]} and {path} are the same list. Keep one of them in the protocol.")
-        try:
-            with delimited.decoding(path):
-                _read_list(lists, name, path, io.StringIO(content().decode("utf-8-sig"), newline=""))
-        except UserError as error:
-            lists.problems.append(str(error))
-    for name in (TRAIN, f"dev/{MODELS}", f"dev/{PROBES}"):
-        if name not in seen:
-            lists.problems.append(
-                f"{source} has no {name}.csv. Point --protocol at the folder that holds train/ and dev/."
-            )
-    return lists
+    found = containers.open_protocol(source)
+    folds = {name: _read_fold(source / name, files, wanted) for name, files in found.items()}
+    return folds[""] if "" in folds else Lists(folds=folds)
 
 
 def write(lists: Lists, folder: Path) -> None:
-    """In the current CSV layout."""
-    for name, entries in lists.entries.items():
-        rows = []
-        for entry in entries:
-            row = {"path": entry.path, "subject_id": entry.subject}
-            if name.partition("/")[2] in (MODELS, PROBES, T_MODELS, Z_PROBES):
-                row["template_id"] = template_of(name, entry)
-            rows.append(
-                row | {k: f"{v:.10g}" for k, v in zip(EYES, entry.eyes or (), strict=False)} | dict(entry.extra)
-            )
-        header = list(dict.fromkeys(column for row in rows for column in row))
-        delimited.write(folder / f"{name}.csv", header, ([row.get(column, "") for column in header] for row in rows))
-    for group, pairs in lists.pairs.items():
-        header = ["enroll_template_id", "probe_template_id"]
-        delimited.write(folder / group / f"{MATCHING}.csv", header, (pair[:2] for pair in pairs))
+    """In the current CSV layout, to a folder that is empty or missing. The lists appear once all are written."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".tmp", ".", folder if folder.exists() else folder.parent) as scratch:
+        staged = Path(scratch, "lists")
+        for name, fold in lists.by_fold().items():
+            _write_fold(fold, staged / name)
+        if folder.exists():  # it may be the current folder, which must not be replaced
+            for part in sorted(staged.iterdir(), reverse=True):  # dev last: without it, the rest is no protocol
+                part.rename(folder / part.name)
+        else:
+            staged.rename(folder)
 
 
 def template_of(name: str, entry: Entry) -> str:
-    return entry.template or (entry.subject if name.endswith((MODELS, T_MODELS)) else entry.key or entry.path)
+    return entry.template or (entry.subject if name.endswith((MODELS, T_MODELS)) else entry.id)
+
+
+def is_header(names: Sequence[str]) -> bool:
+    return "path" in names and any(name in names for name in PEOPLE)
 
 
 def read_entries(lines: Iterable[str], origin: str, problems: list[str]) -> list[Entry]:
     """The rows of a CSV of paths and people."""
-    found = delimited.table(lines, lambda header: "path" in header and any(name in header for name in PEOPLE))
-    if not found:
+    if not (found := delimited.table(lines, is_header)):
         raise UserError(f"{origin} has no header with the columns path and subject_id. Add one.")
     return _entries(delimited.records(*found, origin, problems), problems)
 
@@ -123,34 +129,58 @@ def eyes_of(cells: Mapping[str, str]) -> Eyes | None:
     return given[0], given[1], given[2], given[3]
 
 
-def _members(source: Path) -> dict[Path, Callable[[], bytes]]:
-    if source.is_dir():
-        return {path: path.read_bytes for path in sorted(source.glob("*/*")) if path.suffix.lower() in (".csv", ".lst")}
-    if not source.is_file() or not tarfile.is_tarfile(source):
-        raise UserError(f"The protocol {source} is not a folder or a tarball. Check --protocol.")
-    members: dict[Path, Callable[[], bytes]] = {}
-    with tarfile.open(source) as archive:
-        left = MAX_LIST_BYTES
-        for member in archive:
-            if (left := left - member.size) < 0:
-                raise UserError(f"{source} unpacks to more than 2 GB, the limit. Pack only the lists.")
-            if (
-                member.isfile()
-                and member.name.lower().endswith((".csv", ".lst"))
-                and (file := archive.extractfile(member))
-            ):
-                members[source / member.name.lstrip("/")] = io.BytesIO(file.read()).getvalue
-    return members
+def _write_fold(lists: Lists, folder: Path) -> None:
+    for name, entries in lists.entries.items():
+        rows = [_cells(name, entry) for entry in entries]
+        header = list(dict.fromkeys(column for row in rows for column in row)) or ["path", "subject_id"]
+        delimited.write(folder / f"{name}.csv", header, ([row.get(column, "") for column in header] for row in rows))
+    for group, pairs in lists.pairs.items():
+        delimited.write(folder / group / f"{MATCHING}.csv", PAIR_COLUMNS, ((one.model, one.probe) for one in pairs))
+
+
+def _cells(name: str, entry: Entry) -> dict[str, str]:
+    cells = {"path": entry.path, "subject_id": entry.subject}
+    if name.endswith((MODELS, PROBES, T_MODELS, Z_PROBES)):
+        cells["template_id"] = template_of(name, entry)
+    if entry.key:
+        cells["key"] = entry.key
+    if entry.eyes:
+        cells |= {column: f"{value:.10g}" for column, value in zip(EYES, entry.eyes, strict=True)}
+    return cells | dict(entry.extra)
+
+
+def _read_fold(source: Path, files: containers.Files, wanted: set[str]) -> Lists:
+    lists = Lists()
+    seen: dict[str, Path] = {}
+    for path, content in files.items():
+        folder = path.parent.name.lower().replace("norm", "train")
+        stem = path.stem.lower()
+        name = f"{folder}/{RENAMED.get(stem, stem)}"
+        if name not in wanted or path.suffix.lower() not in containers.LIST_SUFFIXES:
+            if folder in GROUPS or stem.startswith("for_"):  # the rest of train/ is for ubm.subset to choose
+                log.warning("%s is not read, because no list of a protocol has that name.", path)
+            continue
+        if seen.setdefault(name, path) != path:
+            raise UserError(f"{seen[name]} and {path} are the same list. Keep one of them in the protocol.")
+        try:
+            with delimited.decoding(path):
+                _read_list(lists, name, path, io.StringIO(content().decode("utf-8-sig"), newline=""))
+        except UserError as error:
+            lists.problems.append(str(error))
+    for name in (f"dev/{MODELS}", f"dev/{PROBES}"):
+        if name not in seen:
+            lists.problems.append(f"{source} has no {name}.csv. Point --protocol at the folder that holds dev/.")
+    return lists
 
 
 def _read_list(lists: Lists, name: str, path: Path, lines: Iterable[str]) -> None:
     group = name.partition("/")[0]
     if name.endswith(MATCHING):
-        columns = ("enroll_template_id", "probe_template_id")
-        if not (found := delimited.table(lines, lambda header: all(column in header for column in columns))):
-            raise UserError(f"{path} has no header with the columns {' and '.join(columns)}. Add one.")
+        if not (found := delimited.table(lines, lambda header: set(PAIR_COLUMNS) <= set(header))):
+            raise UserError(f"{path} has no header with the columns {' and '.join(PAIR_COLUMNS)}. Add one.")
+        model, probe = PAIR_COLUMNS
         rows = delimited.records(*found, str(path), lists.problems)
-        lists.pairs[group] = [Pair(row.get(columns[0], ""), row.get(columns[1], ""), place) for place, row in rows]
+        lists.pairs[group] = [Pair(row.get(model, ""), row.get(probe, ""), place) for place, row in rows]
         return
     if path.suffix.lower() == ".lst":
         entries = _entries(_lst_records(path, lines, lists.problems), lists.problems)
@@ -167,7 +197,8 @@ def _read_list(lists: Lists, name: str, path: Path, lines: Iterable[str]) -> Non
 
 
 def _lst_records(path: Path, lines: Iterable[str], problems: list[str]) -> Iterable[tuple[str, dict[str, str]]]:
-    columns, width = LST_COLUMNS.get(path.stem.lower(), ("path", "subject_id")), 0
+    columns = LST_COLUMNS.get(path.stem.lower(), ("path", "subject_id"))
+    width = 0
     for number, cells in delimited.words(lines):
         width = width or len(cells)
         if len(cells) != width or not max(2, len(columns) - 1) <= width <= len(columns):
@@ -183,9 +214,10 @@ def _entries(records: Iterable[tuple[str, dict[str, str]]], problems: list[str])
             subject = next((cells[name] for name in PEOPLE if name in cells), "")
             if not subject or "path" not in cells:
                 raise ValueError("the path or the person is empty")
-            extra = {k: v for k, v in cells.items() if k not in ("path", "subject_id", "template_id", "key", *EYES)}
-            path, template, key = (cells["path"].replace("\\", "/"), cells.get("template_id", ""), cells.get("key", ""))
-            entries.append(Entry(path, subject, template, eyes_of(cells), extra, key, origin))
+            extra = {k: v for k, v in cells.items() if k not in OWN_COLUMNS}
+            path = cells["path"].replace("\\", "/")
+            template = cells.get("template_id", "")
+            entries.append(Entry(path, subject, template, eyes_of(cells), extra, cells.get("key", ""), origin))
         except ValueError as error:
             problems.append(f"{origin}: {error}. Correct the row.")
     return entries

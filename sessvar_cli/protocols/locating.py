@@ -1,24 +1,24 @@
 """Finding the file that a list means, whatever its letter case, accents or extension."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Collection, Iterator
+from functools import cache
 from pathlib import Path
 
+from sessvar_cli import registry
 from sessvar_cli.errors import UserError
 
-SUFFIXES = {
-    "face": (".jpg", ".jpeg", ".png", ".pgm", ".ppm", ".pnm", ".bmp", ".tif", ".tiff", ".gif"),
-    "speech": (".wav", ".flac", ".ogg", ".oga", ".opus", ".sph"),
-    "features": (".npy", ".h5", ".hdf5"),
-}
+UNWRITABLE = re.compile(r"[\\\udc80-\udcff]|^\s")  # in a name: a backslash, a byte that is not UTF-8, a leading space
 
 
 class Locator:
     """Lists each folder once. An exact name always wins over a loose one."""
 
     def __init__(self, root: Path, suffixes: Collection[str]) -> None:
-        self.root, self.suffixes = str(root), suffixes
+        self.root = str(root)
+        self.suffixes = suffixes
         self._listings: dict[str, tuple[set[str], dict[str, list[str]]]] = {}
         self._folders: dict[str, str | None] = {"": self.root, "/": "/"}
 
@@ -54,7 +54,7 @@ class Locator:
         names = {entry.name + "/" * entry.is_dir() for entry in os.scandir(folder) if entry.is_dir() or entry.is_file()}
         loose: dict[str, list[str]] = {}
         for name in names:
-            stem, dot, suffix = (folded := fold(name)).rpartition(".")
+            stem, dot, suffix = (folded := fold(_writable(name))).rpartition(".")
             for spelling in (folded, stem) if dot + suffix in self.suffixes else (folded,):
                 loose.setdefault(spelling, []).append(name)
         return names, loose
@@ -65,15 +65,35 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
 
 
+def suffix_of(listed: str) -> str:
+    return "." + listed.rpartition(".")[2].lower() if "." in listed else ""
+
+
 def without_suffix(listed: str) -> str:
-    stem, dot, suffix = listed.rpartition(".")
-    return stem if any(dot + suffix.lower() in known for known in SUFFIXES.values()) else listed
+    """Without the suffix of any modality."""
+    return listed.rpartition(".")[0] if suffix_of(listed) in known_suffixes() else listed
 
 
-def scan(root: Path, suffixes: Collection[str]) -> list[str]:
-    """The relative paths of the files below the root that have one of the suffixes and are not hidden."""
+@cache
+def known_suffixes() -> frozenset[str]:
+    return frozenset(suffix for modality in registry.modalities() for suffix in modality.suffixes)
+
+
+def scan(root: Path, suffixes: Collection[str]) -> tuple[list[str], list[str]]:
+    """The relative paths of the samples below the root, and of everything else: other files and empty folders.
+
+    Hidden files are no samples. Paths are spelt so that a list can hold them, and a `Locator` find them.
+    """
     require_folder(root)
-    return sorted(_scan(root, suffixes, frozenset()))
+    samples: list[str] = []
+    others: list[str] = []
+    for path in sorted(_walk(root, frozenset())):
+        name = path.rpartition("/")[2]
+        if not name.startswith("."):
+            (samples if suffix_of(name) in suffixes else others).append(path)
+        elif suffix_of(name) in suffixes and not name.startswith("._"):  # macOS leaves ._ files on other disks
+            others.append(path)
+    return samples, others
 
 
 def require_folder(root: Path) -> None:
@@ -81,13 +101,18 @@ def require_folder(root: Path) -> None:
         raise UserError(f"The data folder {root} does not exist. Check --data, or 'data' in the config.")
 
 
-def _scan(folder: Path, suffixes: Collection[str], above: frozenset[Path]) -> Iterator[str]:
+def _walk(folder: Path, above: frozenset[Path]) -> Iterator[str]:
     if (real := folder.resolve()) in above:  # a link that leads back up
         return
     for entry in os.scandir(folder):
-        if entry.name.startswith("."):
-            continue
-        if entry.is_dir():
-            yield from (f"{entry.name}/{path}" for path in _scan(Path(entry), suffixes, above | {real}))
-        elif "." + entry.name.rpartition(".")[2].lower() in suffixes:
-            yield entry.name
+        name = _writable(entry.name)
+        if not entry.is_dir():
+            yield name
+        elif not name.startswith("."):
+            inside = list(_walk(Path(entry), above | {real})) or [""]
+            yield from (f"{name}/{path}" for path in inside)
+
+
+def _writable(name: str) -> str:
+    """A name as a UTF-8 list can hold it: the Latin-1 café is caf%E9."""
+    return UNWRITABLE.sub(lambda match: "".join(f"%{byte:02X}" for byte in os.fsencode(match[0])), name)

@@ -89,9 +89,13 @@ class Protocol:
         """The group that results are given for: eval or, without one, dev."""
         return "eval" if "eval" in self.groups else "dev"
 
+    def training_samples(self) -> Iterator[Sample]:
+        return (sample for samples in self.train.values() for sample in samples)
+
     def test_samples(self) -> Iterator[Sample]:
-        templates = (one for group in self.groups.values() for role in ROLES for one in group.templates(role))
-        return (sample for template in templates for sample in template.samples)
+        return (
+            sample for group in self.groups.values() for role in ROLES for sample in samples_of(group.templates(role))
+        )
 
     def with_probe_view(self, view: str) -> "Protocol":
         """With altered samples in the place of the probes' and Z-probes'."""
@@ -103,6 +107,10 @@ class Protocol:
             name: replace(g, probes=altered(g.probes), z_probes=altered(g.z_probes)) for name, g in self.groups.items()
         }
         return replace(self, groups=groups)
+
+
+def samples_of(*roles: Iterable[Template]) -> list[Sample]:
+    return [sample for templates in roles for template in templates for sample in template.samples]
 
 
 def by_person(samples: Iterable[Sample]) -> list[list[Sample]]:
@@ -138,7 +146,7 @@ def assemble(lists: Lists, sample_of: Callable[[Entry], Sample | None]) -> Proto
 
     groups = {}
     for name in GROUPS:
-        if name == "dev" or f"{name}/{MODELS}" in templates or f"{name}/{PROBES}" in templates:
+        if f"{name}/{MODELS}" in templates or f"{name}/{PROBES}" in templates:
             group = Group(**{role: listed(name, role) for role in ROLES}, pairs=None)
             groups[name] = replace(group, pairs=_pairs(lists, name, group)) if name in lists.pairs else group
     train = {
@@ -150,7 +158,8 @@ def assemble(lists: Lists, sample_of: Callable[[Entry], Sample | None]) -> Proto
 
 
 def _template(id: str, members: list[tuple[Entry, Sample]], problems: list[str]) -> Template:
-    first, seen = members[0][0], dict[object, str]()
+    first, _ = members[0]
+    seen: dict[object, str] = {}
     for entry, sample in members:
         if entry.subject != first.subject:
             problems.append(
@@ -163,7 +172,7 @@ def _template(id: str, members: list[tuple[Entry, Sample]], problems: list[str])
             )
         seen[content] = entry.origin
     members.sort(key=lambda member: member[1].id)
-    return Template(first.subject, id, tuple(sample for _, sample in members), members[0][0].extra, first.origin)
+    return Template(first.subject, id, tuple(sample for _, sample in members), first.extra, first.origin)
 
 
 def _pairs(lists: Lists, name: str, group: Group) -> Array:
@@ -173,7 +182,8 @@ def _pairs(lists: Lists, name: str, group: Group) -> Array:
             numbers.setdefault(template_of(role, entry), -1)
     seen: dict[tuple[int, int], Pair] = {}
     for pair in lists.pairs[name]:
-        model, probe = (models.get(pair.model), probes.get(pair.probe, probes.get(pair.probe.replace("\\", "/"))))
+        model = models.get(pair.model)
+        probe = probes.get(pair.probe, probes.get(pair.probe.replace("\\", "/")))
         if model is None or probe is None:
             kind, unknown = ("model", pair.model) if model is None else ("probe", pair.probe)
             lists.problems.append(

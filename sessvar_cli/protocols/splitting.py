@@ -1,67 +1,75 @@
-"""A protocol for a user's own collection."""
+"""A fair protocol for a user's own collection."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from pathlib import Path
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice, zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sessvar_cli.errors import Problems, UserError
-from sessvar_cli.formats import delimited
-from sessvar_cli.protocols import kaldi
-from sessvar_cli.protocols.lists import GROUPS, MODELS, PROBES, T_MODELS, TRAIN, Z_PROBES, Entry, Lists, read_entries
-from sessvar_cli.protocols.locating import SUFFIXES, Locator, scan, without_suffix
+from sessvar_cli.errors import UserError
+from sessvar_cli.protocols import collecting
+from sessvar_cli.protocols.collecting import some
+from sessvar_cli.protocols.containers import fold_name
+from sessvar_cli.protocols.lists import MODELS, PROBES, T_MODELS, TRAIN, Z_PROBES, Entry, Lists
 
-MIN_PEOPLE = 8  # with two samples: two each for dev and eval, and four to train and to normalise with
-MAX_T_MODELS, MAX_Z_PROBES = 200, 500
+log = logging.getLogger(__name__)
+SESSION = "session"
+MIN_GROUP = 2  # people, for there to be impostors
+MIN_PEOPLE = 4 * MIN_GROUP  # with two samples: a quarter each for dev and eval, and half to train and to normalise with
+MAX_T_MODELS = 200
+MAX_Z_PROBES = 500
+PROBE_ALLOWANCE = 1.5  # times the upper quartile of the number of probes that a person has
 
 
-def collect(source: Path, suffixes: Collection[str], single_files: bool = False) -> tuple[Path, list[Entry]]:
-    """The data folder and its samples, from a folder for each person, a Kaldi data folder or a CSV.
+class Person(NamedTuple):
+    samples: list[Entry]
+    model: Entry
+    probes: list[Entry]  # empty for one who can only train
 
-    With `single_files`, a file outside the folders is a person of its own.
+
+def split(entries: Sequence[Entry], rng: np.random.Generator, folds: int = 1) -> Lists:
+    """A quarter of the people each for dev and eval. The rest train and are the cohort.
+
+    With folds, everyone is in one fold's eval, and a third of the others are its dev.
     """
-    if (source / "wav.scp").is_file():
-        return kaldi.read_folder(source)
-    if source.is_file():
-        problems: list[str] = []
-        with delimited.open_text(source) as file:
-            entries = read_entries(file, str(source), problems)
-        if problems:
-            raise Problems(problems)
-        return source.parent, entries
-    paths = scan(source, suffixes)
-    if not single_files and (loose := [path for path in paths if "/" not in path]):
+    usable = require_people(entries)
+    testable, rest = _people(entries, rng)
+    if folds == 1:
+        size = min(usable // 4, len(testable) // 2)
+        _report(testable[: 2 * size], rest)
+        return _lists({"dev": testable[:size], "eval": testable[size : 2 * size]}, testable[2 * size :] + rest)
+    if len(testable) < MIN_GROUP * folds:
         raise UserError(
-            f"{source / loose[0]} is in no person's folder. Make one folder for each person, or give a CSV."
+            f"{folds} folds need {MIN_GROUP * folds} people who can both enrol and probe, and there are "
+            f"{len(testable)}. Lower --folds."
         )
-    return source, [Entry(path, without_suffix(path).partition("/")[0]) for path in paths]
+    _report(testable, rest)
+    lists = Lists()
+    for index in range(folds):
+        start, stop = (len(testable) * edge // folds for edge in (index, index + 1))
+        others = testable[stop:] + testable[:start]
+        size = max(MIN_GROUP, len(others) // 3)
+        groups = {"dev": others[:size], "eval": testable[start:stop]}
+        lists.folds[fold_name(index)] = _lists(groups, others[size:] + rest)
+    return lists
 
 
-def modality(entries: Sequence[Entry]) -> str:
-    """By the files' extensions; `face` where they have none."""
-    found = [name for name, known in SUFFIXES.items() if any(entry.path.lower().endswith(known) for entry in entries)]
-    if len(found) > 1:
-        raise UserError(f"The data holds files for {' and for '.join(found)}. Choose with --modality.")
-    return found[0] if found else "face"
+def dev_and_train(entries: Sequence[Entry], rng: np.random.Generator, most: int) -> Lists:
+    """For an eval group that is given: up to a third of the people, and at `most`, are dev. With too few, none are."""
+    testable, rest = _people(entries, rng)
+    if len(testable) < 2 * MIN_GROUP:
+        return _lists({}, testable + rest)
+    size = max(MIN_GROUP, min(len(testable) // 3, most))
+    _report(testable[:size], rest)
+    return _lists({"dev": testable[:size]}, testable[size:] + rest)
 
 
-def locate(data: Path, entries: Sequence[Entry], suffixes: Collection[str]) -> list[Path]:
-    locator = Locator(data, suffixes)
-    try:
-        paths = [locator.find(entry.path) for entry in entries]
-    except LookupError as error:
-        raise UserError(f"A listed file {error}. Give its full name.") from error
-    if missing := [
-        f"{e.origin}: {e.path} is not in {data}." for e, path in zip(entries, paths, strict=True) if not path
-    ]:
-        raise Problems(missing, "Correct the paths.")
-    return [Path(path) for path in paths if path]
-
-
-def require_people(entries: Sequence[Entry]) -> int:
-    """The number of people who can both enrol and probe, if that is enough."""
-    usable = sum(count > 1 for count in Counter(entry.subject for entry in entries).values())
+def require_people(entries: Iterable[Entry]) -> int:
+    """The number of people with several samples, if that is enough."""
+    usable = sum(len(samples) > 1 for samples in by_subject(entries).values())
     if usable < MIN_PEOPLE:
         raise UserError(
             f"A protocol needs {MIN_PEOPLE} people with at least two samples each, and there are {usable}. "
@@ -70,29 +78,100 @@ def require_people(entries: Sequence[Entry]) -> int:
     return usable
 
 
-def split(entries: Sequence[Entry], rng: np.random.Generator) -> Lists:
-    """A quarter of the people each for dev and eval, enrolled on one sample. The rest train and are the cohort."""
+def by_subject(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     people = defaultdict(list)
-    for entry in sorted(entries, key=lambda entry: (entry.subject, entry.path)):
-        people[entry.subject].append(entry._replace(template=""))
-    everyone = list(people.values())
-    shuffled = [
-        [samples[i] for i in rng.permutation(len(samples))]
-        for samples in (everyone[i] for i in rng.permutation(len(everyone)))
-    ]
-    for samples in shuffled:
-        samples.sort(key=lambda entry: entry.eyes is None)  # enrol on one with eyes, where any has them
-    shuffled.sort(key=lambda samples: len(samples) < 2)
-    lists, size = Lists(), require_people(entries) // 4
-    for index, group in enumerate(GROUPS):
-        members = shuffled[index * size : (index + 1) * size]
-        lists.entries[f"{group}/{MODELS}"] = [samples[0] for samples in members]
-        lists.entries[f"{group}/{PROBES}"] = [entry for samples in members for entry in samples[1:]]
-    train = shuffled[2 * size :]
-    others = [entry for samples in train for entry in samples[1:]]
-    lists.entries[TRAIN] = [entry for samples in train for entry in samples]
-    lists.entries[f"train/{T_MODELS}"] = [samples[0] for samples in train[:MAX_T_MODELS]]
-    lists.entries[f"train/{Z_PROBES}"] = others[:: -(-len(others) // MAX_Z_PROBES)]
-    for listed in lists.entries.values():
-        listed.sort(key=lambda entry: (entry.subject, entry.path))
+    for entry in sorted(entries, key=_order):
+        people[entry.subject].append(entry)
+    return people
+
+
+def training(people: Sequence[Sequence[Entry]]) -> dict[str, list[Entry]]:
+    """The lists of train/. The first people supply the cohort, in turns, so that none of them fills it."""
+    if not people:
+        return {}
+    everything = list(chain.from_iterable(people))
+    candidates = [[entry for entry in samples if entry.eyes] for samples in people]
+    candidates = [samples for samples in candidates if samples] or [list(samples) for samples in people]
+    t_models = [samples[0] for samples in candidates[:MAX_T_MODELS]]
+    in_turns = filter(None, chain.from_iterable(zip_longest(*(samples[1:] for samples in candidates))))
+    z_probes = list(islice(in_turns, MAX_Z_PROBES)) or t_models
+    lists = {TRAIN: everything, f"train/{T_MODELS}": t_models, f"train/{Z_PROBES}": z_probes}
+    return {name: sorted(entries, key=_order) for name, entries in lists.items()}
+
+
+def _people(entries: Sequence[Entry], rng: np.random.Generator) -> tuple[list[Person], list[Person]]:
+    """Those who can be tested, and the rest, in random order."""
+    everyone = list(by_subject(_with_session(entry._replace(template="")) for entry in entries).values())
+    people = []
+    for index in rng.permutation(len(everyone)):
+        samples = [everyone[index][i] for i in rng.permutation(len(everyone[index]))]
+        model = next((entry for entry in samples if entry.eyes), samples[0])
+        people.append(Person(samples, model, [entry for entry in samples if _session(entry) != _session(model)]))
+    if sum(bool(person.probes) for person in people) < 2 * MIN_GROUP:  # sessions are as good as unknown
+        people = [one._replace(probes=one.probes or [e for e in one.samples if e is not one.model]) for one in people]
+    testable = [person for person in people if person.probes]
+    if testable:
+        limit = math.ceil(PROBE_ALLOWANCE * np.quantile([len(one.probes) for one in testable], 0.75, method="lower"))
+        testable = [person._replace(probes=person.probes[:limit]) for person in testable]
+    return testable, [person for person in people if not person.probes]
+
+
+def _report(tested: Sequence[Person], rest: Sequence[Person]) -> None:
+    """Say what the tested people's lists leave out, and why."""
+    same_session: list[str] = []
+    surplus: dict[str, int] = {}
+    optimistic = False
+    for person in tested:
+        shares_session = _session(person.probes[0]) == _session(person.model)
+        optimistic |= shares_session
+        used = {entry.id for entry in (person.model, *person.probes)}
+        for entry in (entry for entry in person.samples if entry.id not in used):
+            if _session(entry) == _session(person.model) and not shares_session:
+                same_session.append(entry.id)
+            else:
+                surplus[entry.subject] = surplus.get(entry.subject, 0) + 1
+    if optimistic:
+        log.warning(
+            "No sessions are known, so a probe may share one with its enrolment, and the rates will be optimistic. "
+            "To name them, give each person a sub-folder for each session, or add a 'session' column."
+        )
+    if same_session:
+        log.info("Left out of the probes, for sharing a session with their enrolment: %s.", some(sorted(same_session)))
+    if surplus:
+        counts = [f"{count:,} of {name}" for name, count in sorted(surplus.items(), key=lambda item: -item[1])]
+        log.info("Left out of the probes, so that no person dominates: %s.", some(counts))
+    if rest:
+        names = sorted(person.model.subject for person in rest)
+        log.info("These people have one %s, and only train: %s.", "sample" if optimistic else "session", some(names))
+
+
+def _lists(groups: Mapping[str, Sequence[Person]], train: Sequence[Person]) -> Lists:
+    lists = Lists(training([person.samples for person in train]))
+    for name, people in groups.items():
+        lists.add(f"{name}/{MODELS}", *sorted((person.model for person in people), key=_order))
+        lists.add(f"{name}/{PROBES}", *sorted((probe for person in people for probe in person.probes), key=_order))
     return lists
+
+
+def _with_session(entry: Entry) -> Entry:
+    """Without a `session` column, the session is the sub-folder of the person's folder."""
+    folders = entry.path.split("/")[:-1]
+    if SESSION in entry.extra or entry.subject not in folders[:-1]:
+        return entry
+    return entry._replace(extra={**entry.extra, SESSION: folders[folders.index(entry.subject) + 1]})
+
+
+def _session(entry: Entry) -> str:
+    return entry.extra.get(SESSION, "")
+
+
+def _order(entry: Entry) -> tuple[str, str, str]:
+    return entry.subject, entry.path, entry.key
+
+
+def collect(source: Any, suffixes: Any, single_files: bool = True) -> Any:
+    data, entries = collecting.collect(source, suffixes)
+    return data, [entry._replace(subject=entry.subject or entry.path.rpartition(".")[0]) for entry in entries]
+
+
+locate = collecting.locate

@@ -1,0 +1,173 @@
+"""What `init` is given: samples of one modality, or embeddings."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from sessvar_cli import registry
+from sessvar_cli.config.schema import Config
+from sessvar_cli.config.syntax import Tree
+from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.experiments import checking, dataset
+from sessvar_cli.formats import delimited, vectors
+from sessvar_cli.modalities.modality import Modality
+from sessvar_cli.protocols import collecting, kaldi, lists
+from sessvar_cli.protocols.collecting import first_folder
+from sessvar_cli.protocols.lists import TRAIN, Entry, Lists
+from sessvar_cli.protocols.locating import Locator, known_suffixes, suffix_of, without_suffix
+from sessvar_cli.workspace import digests
+from sessvar_cli.workspace.executors import open_executor
+
+KALDI_VECTORS = ("xvector.scp", "ivector.scp", "embedding.scp")
+
+
+class Screening(NamedTuple):
+    """By the samples' ids."""
+
+    faults: dict[str, str]  # why a sample cannot be used
+    originals: dict[str, str]  # what a sample is a copy of
+
+
+class Material(ABC):
+    data: Path
+    entries: list[Entry]
+    people_known: bool  # from a list, and not only guessed from folders
+    own_trials: Path | None = None  # of a Kaldi data folder
+    marked = False
+
+    @abstractmethod
+    def recipe(self, pretrained: str | None, convention: str | None) -> Tree:
+        """The keys of a config that say what to run, and on what."""
+
+    @abstractmethod
+    def screen(self, entries: Sequence[Entry], config: Config, jobs: int | None) -> Screening: ...
+
+
+def examine(source: Path, modality: str | None) -> Material:
+    if (archive := _archive(source)) is not None:
+        return Embeddings(archive)
+    samples = Samples(source, modality)
+    if samples.modality.stands_in and vectors.holds_vectors(samples.data):
+        return Embeddings(samples.data, samples)
+    return samples
+
+
+class Samples(Material):
+    def __init__(self, source: Path, modality: str | None) -> None:
+        suffixes = registry.modality(modality).suffixes if modality else known_suffixes()
+        self.data, self.entries = collecting.collect(source, suffixes)
+        self.modality = registry.modality(modality) if modality else _modality_of(self.entries)
+        self.marked = self.modality.marked
+        is_kaldi = (source / "wav.scp").is_file()
+        self.people_known = is_kaldi or source.is_file()
+        if is_kaldi and (source / "trials").is_file():
+            self.own_trials = source / "trials"
+
+    def recipe(self, pretrained: str | None, convention: str | None) -> Tree:
+        keys = dict(self.modality.recipe)
+        if pretrained:
+            if not self.modality.pretrained_recipe:
+                raise UserError(f"No pretrained network takes {self.modality.plural}. Leave out --pretrained.")
+            network = {"model": Path(pretrained).resolve() if Path(pretrained).is_file() else pretrained}
+            keys = {"extends": self.modality.pretrained_recipe, "pretrained": network | {"input": convention}}
+        return keys | {"data": self.data.resolve()}
+
+    def screen(self, entries: Sequence[Entry], config: Config, jobs: int | None) -> Screening:
+        config = config.model_copy(update={"skip_unreadable": True})
+        data = dataset.of_lists(config, Lists({TRAIN: list(entries)}))
+        if data.problems:
+            raise Problems(data.problems)
+        with open_executor(jobs) as executor:
+            faults = checking.unusable(config, data, executor)
+        return Screening(
+            {sample.id: reason for sample, reason in faults.items()},
+            {copy.id: original.id for copy, original in data.originals.items()},
+        )
+
+
+class Embeddings(Material):
+    def __init__(self, path: Path, files: Samples | None = None) -> None:
+        """`files` are those of a folder of vectors."""
+        found = vectors.read(path)
+        self.data = path
+        self._vectors = dict(zip(found.ids, found.values, strict=True))
+        if files:
+            self.entries = files.entries
+            self.people_known = files.people_known
+            return
+        rows = _people_of_vectors(path)
+        self.people_known = bool(rows)
+        self.entries = [rows.get(name) or Entry(name, "" if rows else first_folder(name)) for name in found.ids]
+        self.entries = [entry._replace(key=entry.path, origin=f"{path}: {entry.path}") for entry in self.entries]
+        if (path.parent / "utt2spk").is_file() and (path.parent / "trials").is_file():
+            self.own_trials = path.parent / "trials"
+
+    def recipe(self, pretrained: str | None, convention: str | None) -> Tree:
+        if pretrained:
+            raise UserError(f"{self.data} holds embeddings already. Leave out --pretrained.")
+        variant = {"system": "embeddings", "embeddings": self.data.resolve()}
+        return {"systems": ["vectors"], "variants": {"vectors": variant}, "norm": "s"}
+
+    def screen(self, entries: Sequence[Entry], config: Config, jobs: int | None) -> Screening:
+        screening = Screening({}, {})
+        firsts: dict[str, str] = {}
+        for entry in entries:
+            vector = self._vectors.get(entry.id, self._vectors.get(without_suffix(entry.id)))
+            if vector is None:
+                screening.faults[entry.id] = "it has no vector"
+            elif (first := firsts.setdefault(digests.of_array(vector), entry.id)) != entry.id:
+                screening.originals[entry.id] = first
+        return screening
+
+
+def _archive(source: Path) -> Path | None:
+    """The one file of vectors that the source is, or that a Kaldi folder without recordings holds."""
+    if source.is_dir():
+        is_kaldi = (source / "utt2spk").is_file() and not (source / "wav.scp").exists()
+        return next((source / name for name in KALDI_VECTORS if is_kaldi and (source / name).is_file()), None)
+    if source.suffix.lower() not in vectors.TABLES:
+        return source if vectors.holds_vectors(source) else None
+    with delimited.open_text(source) as file:
+        head = list(islice(file, delimited.HEADER_WITHIN + 1))
+    if not (found := delimited.table(head, lists.is_header)):
+        return source if any(len(re.findall(r"\d\.\d", line)) > len(lists.EYES) for line in head) else None
+    header, rows = found
+    listed = [cells.get("path", "") for _, cells in delimited.records(header, islice(rows, 1), "", [])]
+    on_disk = any(Locator(source.parent, known_suffixes()).find(path.replace("\\", "/")) for path in listed)
+    return source if not on_disk and sum(bool(vectors.NUMBERED.search(name)) for name in header) > 1 else None
+
+
+def _people_of_vectors(path: Path) -> dict[str, Entry]:
+    """By id: from the table's own columns, or from a utt2spk beside the file."""
+    if path.suffix.lower() in vectors.TABLES:
+        with delimited.open_text(path) as file:
+            found = delimited.table(
+                file, lambda header: bool({*header} & {*lists.PEOPLE} and {*header} & {*vectors.ID_COLUMNS})
+            )
+            if found:
+                header, rows = found
+                key = next(name for name in vectors.ID_COLUMNS if name in header)
+                person = next(name for name in lists.PEOPLE if name in header)
+                conditions = {name for name in header if not vectors.NUMBERED.search(name)}
+                conditions -= {key, person, *lists.OWN_COLUMNS}
+                return {
+                    row[key]: Entry(row[key], row.get(person, ""), extra={c: row[c] for c in row if c in conditions})
+                    for _, row in delimited.records(header, rows, str(path), [])
+                    if key in row
+                }
+    if (path.parent / "utt2spk").is_file():
+        return {name: Entry(name, line.value) for name, line in kaldi.read_table(path.parent / "utt2spk").items()}
+    return {}
+
+
+def _modality_of(entries: Sequence[Entry]) -> Modality:
+    """By the files' suffixes. Where they have none, it is the config's default."""
+    suffixes = {suffix_of(entry.path) for entry in entries}
+    found = [modality for modality in registry.modalities() if not suffixes.isdisjoint(modality.suffixes)]
+    if len(found) > 1:
+        kinds = " and ".join(f"{modality.plural} ({modality.name})" for modality in found)
+        raise UserError(f"The data holds {kinds}. Choose with --modality.")
+    return found[0] if found else registry.modality(Config().modality)

@@ -1,0 +1,89 @@
+"""A user's own samples: a folder for each person, a Kaldi data folder, or a CSV of paths and people."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.formats import delimited
+from sessvar_cli.formats.identifiers import near_twins
+from sessvar_cli.frontend.crop import Eyes
+from sessvar_cli.protocols import kaldi, locating
+from sessvar_cli.protocols.lists import Entry, read_entries
+
+log = logging.getLogger(__name__)
+MAX_NAMED = 10
+
+
+class GalleryFile(NamedTuple):
+    path: Path
+    eyes: Eyes | None
+
+
+def collect(source: Path, suffixes: Collection[str]) -> tuple[Path, list[Entry]]:
+    """The data folder and its samples. A file that is in no person's folder has an empty subject."""
+    if (source / "wav.scp").is_file():
+        return kaldi.read_folder(source)
+    if source.is_file():
+        problems: list[str] = []
+        with delimited.open_text(source) as file:
+            entries = read_entries(file, str(source), problems)
+        if problems:
+            raise Problems(problems)
+        return source.parent, entries
+    paths, others = locating.scan(source, suffixes)
+    if others:
+        kinds = Counter(locating.suffix_of(Path(path).name) for path in others)
+        others.sort(key=lambda path: kinds[locating.suffix_of(Path(path).name)])  # so that a rare kind is named
+        counts = ", ".join(f"{count:,} {suffix or 'other'}" for suffix, count in kinds.most_common(MAX_NAMED))
+        log.warning("Skipped in %s, as no samples (%s): %s.", source, counts, some(others))
+    return source, [Entry(path, first_folder(path), origin=str(source / path)) for path in paths]
+
+
+def gallery(source: Path, suffixes: Collection[str]) -> dict[str, list[GalleryFile]]:
+    """Each person's files. In a folder, a file that is in no person's folder is a person of its own."""
+    data, entries = collect(source, suffixes)
+    if not entries:
+        raise UserError(f"The gallery {source} holds no samples. Check the path.")
+    entries = [entry._replace(subject=entry.subject or locating.without_suffix(entry.path)) for entry in entries]
+    refuse_twins(entries)
+    people: dict[str, list[GalleryFile]] = {}
+    for entry, path in zip(entries, locate(data, entries, suffixes), strict=True):
+        people.setdefault(entry.subject, []).append(GalleryFile(path, entry.eyes))
+    return people
+
+
+def first_folder(path: str) -> str:
+    return path.partition("/")[0] if "/" in path else ""
+
+
+def refuse_twins(entries: Sequence[Entry]) -> None:
+    origins = {entry.subject: entry.origin for entry in reversed(entries)}
+    on_disk = {entry.subject for entry in entries if entry.subject in locating.without_suffix(entry.path).split("/")}
+    twins = near_twins([entry.subject for entry in entries], literal=on_disk)
+    if questions := [f"{origins[person]}: {question}" for person, question in twins]:
+        raise Problems(questions)
+
+
+def locate(data: Path, entries: Sequence[Entry], suffixes: Collection[str]) -> list[Path]:
+    locator = locating.Locator(data, suffixes)
+    paths, problems = [], []
+    for entry in entries:
+        try:
+            if path := locator.find(entry.path):
+                paths.append(Path(path))
+            else:
+                problems.append(f"{entry.origin}: {entry.path} is not in {data}.")
+        except LookupError as error:
+            problems.append(f"{entry.origin}: {entry.path} {error}.")
+    if problems:
+        raise Problems(problems, "Correct the paths.")
+    return paths
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few of a list that may be long."""
+    more = len(names) - MAX_NAMED
+    return ", ".join(names[:MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
