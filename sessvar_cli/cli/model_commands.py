@@ -26,11 +26,14 @@ probe_option = click.option("--probe", type=FILE, required=True, help="The sampl
 def pack(request: Request, output: Path) -> None:
     """Write the system selected on dev to one portable file."""
     from sessvar_cli.deploy import packing
+    from sessvar_cli.reporting import tables
 
     experiment = request.experiment()
     with request.runner() as runner:
         row = packing.pack(experiment, runner, output)
     click.echo("{}: {system}, norm {norm}, threshold {threshold:.4g}, dev EER {dev_eer:.2f}%".format(output, **row))
+    for heading, cell in tables.failures([row]).items():
+        click.echo(f"{heading}: {cell(row)}%")
 
 
 @click.command(epilog=example("sessvar verify model.h5 --enroll a1.jpg --enroll a2.jpg --probe b.jpg"))
@@ -106,11 +109,8 @@ def _sources(annotations: Path | None) -> Callable[[Path], "Source"]:
     known = Annotations(annotations)
 
     def source(path: Path) -> "Source":
-        parts = path.absolute().parts
         try:
-            eyes = next(
-                filter(None, (known.eyes("/".join(parts[i:]), by_name=False) for i in range(1, len(parts)))), None
-            )
+            eyes = known.eyes_by_ending(path)
         except ValueError as error:
             raise UserError(f"{path}: {error}. Correct the eye file.") from error
         if eyes is None:

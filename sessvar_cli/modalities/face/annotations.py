@@ -33,10 +33,10 @@ class Annotations:
         self._table = {} if self._files else _read_table(source)
         self._served: dict[str, str] = {}  # for each entry, the first image that took it
 
-    def eyes(self, listed: str, by_name: bool = True) -> Eyes | None:
+    def eyes(self, listed: str) -> Eyes | None:
         """Of the image at a relative path or, in a table, with its file name. ValueError says what is wrong."""
         file_name = listed.rpartition("/")[2]
-        return self._first(listed, [listed] if self._files or not by_name else [listed, file_name])
+        return self._first(listed, [listed] if self._files else [listed, file_name])
 
     def eyes_by_ending(self, path: Path) -> Eyes | None:
         """Of an image outside any data folder, by the longest ending of its path that has an entry."""
