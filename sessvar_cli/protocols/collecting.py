@@ -1,8 +1,8 @@
 """A user's own samples: a folder for each person, a Kaldi data folder, or a CSV of paths and people."""
 
 import logging
-from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,10 +35,7 @@ def collect(source: Path, suffixes: Collection[str]) -> tuple[Path, list[Entry]]
         return source.parent, entries
     paths, others = locating.scan(source, suffixes)
     if others:
-        kinds = Counter(locating.suffix_of(Path(path).name) for path in others)
-        others.sort(key=lambda path: kinds[locating.suffix_of(Path(path).name)])  # so that a rare kind is named
-        counts = ", ".join(f"{count:,} {suffix or 'other'}" for suffix, count in kinds.most_common(MAX_NAMED))
-        log.warning("Skipped in %s, as no samples (%s): %s.", source, counts, some(others))
+        _report_skipped(source, others)
     return source, [Entry(path, first_folder(path), origin=str(source / path)) for path in paths]
 
 
@@ -81,6 +78,16 @@ def locate(data: Path, entries: Sequence[Entry], suffixes: Collection[str]) -> l
     if problems:
         raise Problems(problems, "Correct the paths.")
     return paths
+
+
+def _report_skipped(source: Path, paths: Sequence[str]) -> None:
+    """The kinds take turns, so that a rare one is named too."""
+    kinds: dict[str, list[str]] = {}
+    for path in paths:
+        kinds.setdefault(locating.suffix_of(path.rpartition("/")[2]) or "other", []).append(path)
+    counts = some([f"{len(names):,} {kind}" for kind, names in kinds.items()])
+    in_turns = [path for turn in zip_longest(*kinds.values()) for path in turn if path]
+    log.warning("Skipped in %s, as no samples (%s): %s.", source, counts, some(in_turns))
 
 
 def some(names: Sequence[str]) -> str:

@@ -9,7 +9,9 @@ Originals = Mapping[Sample, Sample]  # from each copy to the first sample like i
 
 
 def find(
-    samples: Iterable[Sample], content: Callable[[Sample], Hashable], same: Callable[[Sample, Sample], bool]
+    samples: Iterable[Sample],
+    content: Callable[[Sample], Hashable],
+    same: Callable[[Sample, Sample], bool] = lambda *_: True,
 ) -> dict[Sample, Sample]:
     """Each copy's original. `same` decides about samples of equal content, which may be two faces of one photo."""
     distinct: dict[Hashable, list[Sample]] = defaultdict(list)
