@@ -92,3 +92,26 @@ def test_a_frozen_config_reads_back_the_same(tmp_path):
 def test_a_missing_data_folder_or_protocol_names_its_option(tmp_path):
     assert "--data" in sessvar("run", "paper", fails=True).stderr
     assert "--protocol" in sessvar("run", "paper", "--data", tmp_path, fails=True).stderr
+
+
+def test_a_key_that_every_variant_sets_reaches_them_and_otherwise_the_variant_wins(tmp_path):
+    def block_sizes(config):
+        return [loading.resolve_system(config, name)[1].features.block_size for name in config.in_use()]
+
+    assert block_sizes(loading.load("faces", {"features.block_size": 9})) == [9] * 4
+    assert block_sizes(load(tmp_path, "extends: faces\nfeatures: {block_size: 9}")) == [9] * 4
+    both = {"features.block_size": 9, "variants.fine.features.block_size": 6, "systems": "fine, coarse"}
+    assert block_sizes(loading.load("faces", both)) == [6, 9]
+    assert block_sizes(loading.load("faces", {"features.block_size": 9, "systems": "gmm, fine"})) == [9, 5]
+
+
+def test_a_setting_that_no_system_uses_is_named(finished):
+    log = finished("run", "--system", "gmm", isv__n_x=5, relevance=3, ubm__components=8, skip_unreadable="false").stderr
+    assert [line.split()[1] for line in log.splitlines() if "changes nothing" in line] == ["isv.n_x"]
+
+
+def test_paths_in_variants_are_relative_to_their_file_and_names_of_models_are_not_paths(tmp_path):
+    config = load(tmp_path, "variants: {a: {system: scores, scores: {dev: d}}, b: {system: packed, packed: m.h5}}")
+    assert loading.resolve_system(config, "a")[1].scores.dev == tmp_path / "d"
+    assert loading.resolve_system(config, "b")[1].packed.root == tmp_path / "m.h5"
+    assert load(tmp_path, "pretrained.model: SFace").pretrained.model == "sface"

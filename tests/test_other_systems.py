@@ -58,7 +58,8 @@ def networked(finished):
     write_network(finished.root / "net.onnx", [1, 3, 112, 112])
     return extend(
         finished,
-        f"pretrained: {{model: net.onnx, input: arcface, eyes: {EYES}}}\nsystems: [net]\nfusion: {{systems: [net, isv]}}\n"
+        f"pretrained: {{model: net.onnx, input: arcface, eyes: {EYES}}}\n"
+        "systems: [net]\nfusion: {systems: [net, isv]}\n"
         "variants: {net: {system: pretrained, norm: none}, back: {system: pretrained, backend: {scoring: plda}}}\n",
     )
 
@@ -86,7 +87,7 @@ def test_the_dlib_input_is_dlibs_chip(shared):
     dlib = pytest.importorskip("dlib")
     from sessvar_cli.modalities.face import detector
 
-    photo = Image.open(shared / "data/lfw/Aaron_Peirsol/Aaron_Peirsol_0003.jpg")
+    photo = Image.open(shared / "data/lfw/Aaron_Peirsol/Aaron_Peirsol_0003.jpg").convert("RGB")
     eyes = detector.detect(photo).eyes
     points = [dlib.point(*map(round, point)) for point in detector.landmarks(photo, eyes)]
     theirs = dlib.get_face_chip(np.asarray(photo), dlib.full_object_detection(dlib.rectangle(0, 0, 9, 9), points))

@@ -66,9 +66,10 @@ def test_it_runs_in_shards_and_sweeps_is_reported_and_packs(study, site):
     assert "needs the plug-in 'moments'" in sessvar(*verify, fails=True).stderr
 
 
-def test_its_version_and_its_code_are_in_the_keys_and_it_trains_on_dask(study, site):
+def test_its_version_and_its_code_are_in_the_keys_and_it_trains_on_dask(study, site, monkeypatch):
     distributed = pytest.importorskip("distributed")
     study = Plugged(study, site)
+    monkeypatch.syspath_prepend(site)  # the scheduler is in this process
     environment = {"PYTHONPATH": study.environment["PYTHONPATH"]}
     with distributed.LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None, env=environment) as cluster:
         assert "extract" in study.stages_built_by("--system", "scaled", "--dask", cluster.scheduler_address)

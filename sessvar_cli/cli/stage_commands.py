@@ -39,8 +39,11 @@ STAGE_COMMANDS = [stage_command(stage) for stage in STAGES.values() if stage.nam
 @json_option
 def run(request: Request, until: str | None, force: bool, as_json: bool) -> None:
     """Run what is not up to date, and print the results."""
-    experiment, last = request.experiment(), until or "evaluate"
+    experiment = request.experiment()
+    last = until or "evaluate"
     named = experiment.stage(last)
+    for key in experiment.idle_keys(request.overrides()) if last == "evaluate" else ():
+        click.echo(f"--set {key} changes nothing: no system in use depends on it.", err=True)
     earlier = [one for one in experiment.artifacts() if position(one.stage) < position(last)]
     with request.runner() as runner:
         redo = [*named, *([] if until else earlier)] if force else []

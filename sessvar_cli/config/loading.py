@@ -114,9 +114,9 @@ def _overlay(base: Tree, changes: Tree) -> Tree:
         return merged
     for names in readers.values():
         for key in changed.keys() - {"norm"}:
-            places = [f"variants.{name}.{key}" for name in names]
-            if all(place in flatten(merged) and place not in changed for place in places):
-                merged = syntax.merge(merged, syntax.nest(dict.fromkeys(places, changed[key])))
+            places = {f"variants.{name}.{key}" for name in names}
+            if places <= flatten(merged).keys():
+                merged = syntax.merge(merged, syntax.nest(dict.fromkeys(places - changed.keys(), changed[key])))
     return merged
 
 

@@ -1,21 +1,23 @@
 """From a config to its graph of artifacts. Nothing is computed here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import zip_longest
 from typing import Any, TypeVar
 
 from sessvar_cli import registry
 from sessvar_cli.config.loading import resolve_system
-from sessvar_cli.config.schema import FUSION, Config, Degrade
+from sessvar_cli.config.schema import FUSION, Config, Degrade, Settings
 from sessvar_cli.errors import UserError
-from sessvar_cli.evaluation.summary import Row, select
+from sessvar_cli.evaluation.selection import select
+from sessvar_cli.evaluation.summary import Row
 from sessvar_cli.experiments import dataset
 from sessvar_cli.protocols.protocol import Protocol
 from sessvar_cli.stages import shards
 from sessvar_cli.stages.catalogue import STAGES, in_order
 from sessvar_cli.stages.encoding import Encode
-from sessvar_cli.stages.evaluating import Evaluate
+from sessvar_cli.stages.evaluating import Evaluate, EvaluateFolds, Evaluation
 from sessvar_cli.stages.learning import Train
 from sessvar_cli.stages.matching import Blueprint, Enroll, Score
 from sessvar_cli.stages.normalising import Calibrate, Znorm
@@ -53,12 +55,23 @@ class Experiment:
         """Experiments that are given one `shared` dict share the objects of their common artifacts."""
         self.config = config
         self.data = data or dataset.checked(config)
+        if config.fold:
+            self.data = replace(self.data, protocol=_fold(self.data, config.fold))
         self._artifacts = {} if shared is None else shared
         self._raw: dict[str, Score] = {}
         self._sets: dict[str | None, list[SampleSet]] = {}
 
     @cached_property
-    def evaluations(self) -> list[Evaluate]:
+    def folds(self) -> dict[str, "Experiment"]:
+        """One experiment for each fold of the protocol; none if it has no folds, or the config chooses one."""
+        folds = {}
+        for number, name in enumerate(() if self.config.fold else self.data.folds, 1):
+            folds[name] = Experiment(self.config.model_copy(update={"fold": number}), self.data, self._artifacts)
+            folds[name]._sets = self._sets
+        return folds
+
+    @cached_property
+    def evaluations(self) -> list[Evaluation]:
         return [self.evaluation(name) for name in dict.fromkeys(self.config.systems)]
 
     def artifacts(self) -> list[Artifact]:
@@ -72,10 +85,22 @@ class Experiment:
             found = [one for one in in_order(with_ancestors([self.evaluation(system)])) if one.stage == name]
         return found
 
+    def idle_keys(self, keys: Iterable[str]) -> list[str]:
+        """Those of the dotted keys that are settings of systems, though of none that is in use."""
+        used = {"front_end", "net.device", *(key for artifact in self.artifacts() for key in artifact.params)}
+        general = Config.model_fields.keys() - Settings.model_fields.keys()
+        return [key for key in keys if key not in used and key.partition(".")[0] not in general | used]
+
     def rows(self) -> list[Row]:
         return select([row for evaluation in self.evaluations for row in evaluation.rows()])
 
-    def evaluation(self, name: str) -> Evaluate:
+    def evaluation(self, name: str) -> Evaluation:
+        if self.folds:
+            return self._shared(EvaluateFolds({fold: one.single_evaluation(name) for fold, one in self.folds.items()}))
+        return self.single_evaluation(name)
+
+    def single_evaluation(self, name: str) -> Evaluate:
+        """On the protocol, or on the chosen fold."""
         config = self.config.model_copy(update={"norm": self.own_norm(name) or self.config.norm})
         calibrated = config.calibrate or config.kind(name) == FUSION
         sources: dict[str, Score | Znorm | Calibrate] = {
@@ -161,7 +186,10 @@ class Experiment:
     def _sample_sets(self, ubm_subset: str | None) -> list[SampleSet]:
         if ubm_subset and not self._protocol.train.get(ubm_subset):
             raise UserError(f"The protocol has no list train/{ubm_subset}.csv. Add it, or set ubm.subset=null.")
-        if ubm_subset not in self._sets:
+        if ubm_subset not in self._sets and self.data.folds:
+            folds = map(self._altered, self.data.folds.values())
+            self._sets[ubm_subset] = [shards.of_folds(folds, self.data.contents)]
+        elif ubm_subset not in self._sets:
             self._sets[ubm_subset] = shards.split(self._protocol, ubm_subset, self.data.contents)
         return self._sets[ubm_subset]
 
@@ -177,3 +205,9 @@ class Experiment:
     def _shared(self, artifact: Shared) -> Shared:
         """One object for each key, whichever systems use it."""
         return self._artifacts.setdefault(artifact.name, artifact)
+
+
+def _fold(data: dataset.Dataset, number: int) -> Protocol:
+    if number > len(data.folds):
+        raise UserError(f"fold is {number}, and the protocol has {len(data.folds) or 'no'} folds. Lower or remove it.")
+    return list(data.folds.values())[number - 1]

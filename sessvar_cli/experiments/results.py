@@ -43,19 +43,25 @@ class Results:
     rows: list[Row]
     _experiment: Experiment
 
-    def scores(self, group: str = "dev", system: str | None = None, norm: str | None = None) -> ScoredTrials:
+    def scores(
+        self, group: str = "dev", system: str | None = None, norm: str | None = None, fold: str | None = None
+    ) -> ScoredTrials:
         """Read one row's scores from the work folder.
 
         Args:
             group: `dev` or `eval`.
             system: By default, the one that dev selects.
             norm: By default, that of the selected row or, with `system`, the configured one.
+            fold: Its name, such as `fold-01`, where the protocol has folds.
         """
+        experiment = self._experiment
+        if experiment.folds or fold:
+            experiment = experiment.folds[_choose("fold", str(fold), list(experiment.folds))]
         rows = [row for row in self.rows if (row["system"] == system if system else row["selected"])]
         _choose("system", system or rows[0]["system"], [row["system"] for row in self.rows])
-        evaluation = self._experiment.evaluation(rows[0]["system"])
+        evaluation = experiment.single_evaluation(rows[0]["system"])
         norm = _choose("normalisation", norm or rows[-1]["norm"], list(evaluation.parts))
-        listed = self._experiment.data.protocol.groups[_choose("group", group, list(evaluation.groups))]
+        listed = experiment.data.protocol.groups[_choose("group", group, list(evaluation.groups))]
         with open_executor(1) as executor:
             trials = Runner(executor).read([evaluation], lambda: evaluation.trials(norm, group))
         models = np.array([template.id for template in listed.models], object)

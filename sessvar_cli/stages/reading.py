@@ -17,6 +17,7 @@ from sessvar_cli.workspace import digests
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
+READ_OTHERWISE_BEFORE = (".tif", ".tiff", ".gif", ".sph")  # by 0.1.0, whose artifacts of such files are stale
 CURE = "Repair or remove these samples, or set skip_unreadable=true to count them as failures to acquire."
 
 
@@ -68,5 +69,9 @@ class Sources:
 
 
 def reading_keys(config: Config, samples: SampleSet) -> Keys:
-    altered = any(sample.view for sample in samples.places)
-    return config.keys("skip_unreadable", "degrade") if altered else config.keys("skip_unreadable")
+    keys = config.keys("skip_unreadable")
+    if any(sample.view for sample in samples.places):
+        keys |= config.keys("degrade")
+    if any(sample.file.lower().endswith(READ_OTHERWISE_BEFORE) for sample in samples.places):
+        keys["decoder"] = 2
+    return keys
