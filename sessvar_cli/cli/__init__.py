@@ -26,9 +26,7 @@ main.add_section(
         study_commands.show,
     ],
 )
-main.add_section(
-    "Experiments", [stage_commands.run, stage_commands.status, study_commands.sweep, submit_command.submit]
-)
+main.add_section("Experiments", [stage_commands.run, work_commands.status, study_commands.sweep, submit_command.submit])
 main.add_section("Stages, in pipeline order", [*stage_commands.STAGE_COMMANDS, evaluate_command.evaluate])
 main.add_section(
     "Results", [work_commands.results, study_commands.analyze, study_commands.report, export_command.export]

@@ -1,4 +1,4 @@
-"""The stage commands, `run` and `status`."""
+"""The stage commands and `run`."""
 
 import click
 
@@ -39,6 +39,8 @@ STAGE_COMMANDS = [stage_command(stage) for stage in STAGES.values() if stage.nam
 @json_option
 def run(request: Request, until: str | None, force: bool, as_json: bool) -> None:
     """Run what is not up to date, and print the results."""
+    from sessvar_cli.experiments import runs
+
     experiment = request.experiment()
     last = until or "evaluate"
     named = experiment.stage(last)
@@ -49,21 +51,6 @@ def run(request: Request, until: str | None, force: bool, as_json: bool) -> None
         redo = [*named, *([] if until else earlier)] if force else []
         runner.run([*(one for one in earlier if not one.dropped), *named], redo)
         rows = runner.read(experiment.evaluations, experiment.rows) if last == "evaluate" else []
+    runs.remember(experiment, request.source, request.assignments)
     if rows or as_json:
         printing.results(rows, as_json)
-
-
-@click.command(epilog=example("sessvar status muct --data ~/muct --set isv.n_x=80"))
-@with_request(computes=False)
-def status(request: Request) -> None:
-    """Say which stages are done, partial or to do, and why."""
-    from sessvar_cli.cluster import slurm
-    from sessvar_cli.stages.status import describe
-
-    experiment = request.experiment()
-    jobs = slurm.notes(experiment.config.work)
-    rows = [
-        (one.stage, one.title, describe(one) + (f"; {jobs[one.name]}" if one.name in jobs and not one.current else ""))
-        for one in experiment.artifacts()
-    ]
-    printing.table(None, rows)

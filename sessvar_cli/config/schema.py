@@ -148,7 +148,7 @@ class Config(Settings):
     @property
     def reads_samples(self) -> bool:
         """Whether any system in use opens the samples' files."""
-        return any(registry.SYSTEMS[self.kind(name)].reads not in ("ids", "trials") for name in self.in_use())
+        return any(registry.SYSTEMS[self.kind(name)].opens_samples() for name in self.in_use())
 
     def kind(self, name: str) -> str:
         """The system that a name stands for: a variant's, or else the name itself."""

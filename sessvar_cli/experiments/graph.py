@@ -32,22 +32,6 @@ from sessvar_cli.workspace.artifact import Artifact, with_ancestors
 Shared = TypeVar("Shared", bound=Artifact)
 
 
-def front_end(config: Config, protocol: Protocol, kind: str = "gmm") -> Any:
-    from pathlib import Path
-
-    from sessvar_cli.stages import frontends
-
-    def width() -> int:
-        for sample in protocol.train[""]:
-            try:
-                return registry.modality("features").decode(Path(sample.file).read_bytes()).shape[1]
-            except ValueError:
-                continue
-        raise UserError("No training file holds features.")
-
-    return frontends.of(config, kind, width)
-
-
 class Experiment:
     def __init__(
         self, config: Config, data: dataset.Dataset | None = None, shared: dict[str, Any] | None = None
@@ -59,7 +43,7 @@ class Experiment:
             self.data = replace(self.data, protocol=_fold(self.data, config.fold))
         self._artifacts = {} if shared is None else shared
         self._raw: dict[str, Score] = {}
-        self._sets: dict[str | None, list[SampleSet]] = {}
+        self._sets: dict[tuple[str | None, bool], list[SampleSet]] = {}
 
     @cached_property
     def folds(self) -> dict[str, "Experiment"]:
@@ -144,7 +128,9 @@ class Experiment:
         """As declared, without its trained models."""
         kind, config = resolve_system(self.config, name)
         config = config.model_copy(update={"norm": self.own_norm(name) or config.norm})
-        if registry.SYSTEMS[kind].reads not in ("ids", "trials"):
+        if registry.SYSTEMS[kind].opens_samples():
+            if not config.reads_samples:
+                raise UserError(f"The system '{name}' is not among those in use. Add --system {name}.")
             registry.modality(config.modality).require()
         elif config.degrade != Degrade():
             raise UserError(f"The system '{name}' opens no samples, so none can be degraded. Remove 'degrade'.")
@@ -152,7 +138,7 @@ class Experiment:
 
     def blueprint(self, name: str) -> Blueprint:
         system = self.system(name)
-        sets = self._sample_sets(system.config.ubm.subset)
+        sets = self._sample_sets(system.config.ubm.subset, system.opens_samples())
         features = [self._features(system, samples) for samples in sets] if system.has_front_end else []
         trained: dict[str, Artifact] = {}
 
@@ -183,20 +169,22 @@ class Experiment:
             raise UserError(f"The modality {self.config.modality} cannot be degraded. Remove the 'degrade' keys.")
         return protocol.with_probe_view("degraded")
 
-    def _sample_sets(self, ubm_subset: str | None) -> list[SampleSet]:
+    def _sample_sets(self, ubm_subset: str | None, opened: bool) -> list[SampleSet]:
         if ubm_subset and not self._protocol.train.get(ubm_subset):
             raise UserError(f"The protocol has no list train/{ubm_subset}.csv. Add it, or set ubm.subset=null.")
-        if ubm_subset not in self._sets and self.data.folds:
-            folds = map(self._altered, self.data.folds.values())
-            self._sets[ubm_subset] = [shards.of_folds(folds, self.data.contents)]
-        elif ubm_subset not in self._sets:
-            self._sets[ubm_subset] = shards.split(self._protocol, ubm_subset, self.data.contents)
-        return self._sets[ubm_subset]
+        if (ubm_subset, opened) not in self._sets:
+            contents = self.data.contents if opened else None
+            if self.data.folds:
+                sets = [shards.of_folds(map(self._altered, self.data.folds.values()), contents)]
+            else:
+                sets = shards.split(self._protocol, ubm_subset, contents)
+            self._sets[ubm_subset, opened] = sets
+        return self._sets[ubm_subset, opened]
 
     @cached_property
     def _width(self) -> int:
         """The number of dimensions in the first file of features that can be read."""
-        for samples in self._sample_sets(None):
+        for samples in self._sample_sets(None, opened=True):
             for shard in samples.shards:
                 for vectors in Sources.of(self.config, samples, shard).readable():
                     return vectors.shape[1]

@@ -40,10 +40,7 @@ class Encode(PerSample):
         load = SystemLoader.of(self.system, self.trained, self)
         if self.source:
             return partial(_of_features, load, self.source.stored(index))
-        opened = self.system.reads == "samples"
-        return partial(
-            _of_samples, load, Sources.of(self.system.config, self.samples, self.samples.shards[index], opened)
-        )
+        return partial(_of_samples, load, Sources.of(self.system.config, self.samples, self.samples.shards[index]))
 
 
 def embeddings_of(blueprint: Blueprint) -> dict[Sample, Array]:

@@ -32,9 +32,11 @@ class Sources:
     lenient: bool
 
     @classmethod
-    def of(cls, config: Config, members: SampleSet, samples: Sequence[Sample], opened: bool = True) -> "Sources":
+    def of(cls, config: Config, members: SampleSet, samples: Sequence[Sample]) -> "Sources":
         contents = [members.content(sample) for sample in samples]
-        return cls(samples, contents, config.modality if opened else None, config.degrade, config.skip_unreadable)
+        return cls(
+            samples, contents, config.modality if members.contents else None, config.degrade, config.skip_unreadable
+        )
 
     def convert(self, function: Callable[[Any, Sample], Result], blank: Callable[[], Result]) -> list[Result]:
         """`function(decoded, sample)` of each. A ValueError is a failure to acquire, for which `blank()` stands."""

@@ -21,9 +21,9 @@ Contents = Mapping[str, tuple[str, int]]  # each file's digest and size
 
 
 class SampleSet:
-    """Samples that are keyed and sharded together."""
+    """Samples that are keyed and sharded together. Without `contents`, they are known by their ids alone."""
 
-    def __init__(self, name: str, samples: Iterable[Sample], contents: Contents) -> None:
+    def __init__(self, name: str, samples: Iterable[Sample], contents: Contents | None) -> None:
         self.name = name
         self.contents = contents
         self.shards: list[list[Sample]] = []
@@ -33,16 +33,16 @@ class SampleSet:
                 self.shards.append([])
                 size = 0
             self.shards[-1].append(sample)
-            size += contents[sample.file][1]
+            size += contents[sample.file][1] if contents else 0
         self.places = {sample: (i, row) for i, shard in enumerate(self.shards) for row, sample in enumerate(shard)}
         self.digests = [
-            digests.of_value([(*identity(sample), sample.marks, self.content(sample)) for sample in shard])
+            digests.of_value([(*identity(sample), contents and sample.marks, self.content(sample)) for sample in shard])
             for shard in self.shards
         ]
 
     def content(self, sample: Sample) -> str:
         """The digest of its file."""
-        return self.contents[sample.file][0]
+        return self.contents[sample.file][0] if self.contents else ""
 
 
 def identity(sample: Sample) -> tuple[str, str, str]:
@@ -50,7 +50,7 @@ def identity(sample: Sample) -> tuple[str, str, str]:
     return sample.subject, sample.id, sample.view
 
 
-def split(protocol: Protocol, ubm_subset: str | None, contents: Contents) -> list[SampleSet]:
+def split(protocol: Protocol, ubm_subset: str | None, contents: Contents | None) -> list[SampleSet]:
     """The UBM's samples, the rest of train, and all others, so that a key covers only what its stage reads."""
     train = set(protocol.train[""])
     ubm = set(protocol.train[ubm_subset or ""])
@@ -59,11 +59,11 @@ def split(protocol: Protocol, ubm_subset: str | None, contents: Contents) -> lis
     return [SampleSet(name, samples, contents) for name, samples in parts.items() if samples]
 
 
-def of_folds(folds: Iterable[Protocol], contents: Contents) -> SampleSet:
+def of_folds(folds: Iterable[Protocol], contents: Contents | None) -> SampleSet:
     """One set for all folds, so that the work on a sample is done once, whichever part it plays in each."""
     samples: set[Sample] = set()
     for fold in folds:
-        samples.update(*fold.train.values(), fold.test_samples())
+        samples.update(fold.training_samples(), fold.test_samples())
     return SampleSet("all", samples, contents)
 
 

@@ -41,6 +41,10 @@ class System(ABC):
         if self.has_front_end:
             self.front = front_end(config, self.reads, width)
 
+    @classmethod
+    def opens_samples(cls) -> bool:
+        return cls.reads not in ("ids", "trials")
+
     @property
     def has_front_end(self) -> bool:
         return self.reads in ("vectors", "frames")
@@ -111,7 +115,7 @@ class System(ABC):
         return False
 
     def why_not_packed(self) -> str | None:
-        if self.reads in ("ids", "trials"):
+        if not self.opens_samples():
             return f"The system '{self.name}' has only what other tools computed, and cannot encode a new sample."
         return None
 

@@ -10,7 +10,7 @@ from sessvar_cli.arrays import Arrays
 from sessvar_cli.config.values import Location
 from sessvar_cli.errors import Problems, UserError
 from sessvar_cli.formats import vectors
-from sessvar_cli.protocols import checks
+from sessvar_cli.protocols import copies
 from sessvar_cli.protocols.protocol import Protocol, Sample
 from sessvar_cli.protocols.spellings import Spellings
 from sessvar_cli.systems.embedding import EmbeddingSystem
@@ -68,8 +68,9 @@ class ImportVectors(Given):
                 row = None
             return sample if row is None else table.values[row].tobytes()
 
-        if copies := list(checks.leaks(self.protocol, content, lambda _: False)):
-            raise Problems(copies, f"Equal vectors in {self.path} are copies of one sample.")
+        originals = copies.find(self.protocol.origins, content, lambda *_: True)
+        if leaks := list(copies.leaks(self.protocol, originals)):
+            raise Problems(leaks, f"Equal vectors in {self.path} are copies of one sample.")
         return {"ids": files.encode(table.ids), "vectors": table.values}
 
     def _digest(self) -> str:

@@ -96,11 +96,6 @@ def detect_in_file(path: Path) -> Detection | str:
         return str(error)
 
 
-def find_in_file(path: Path) -> Eyes | str:
-    found = detect_in_file(path)
-    return found if isinstance(found, str) else found.eyes
-
-
 def landmarks(image: Image.Image, eyes: Eyes) -> Array:
     """x and y (5, 2) of the outer and inner corner of the person's left eye, the same of the right, and the nose."""
     right, left = complex(*eyes[:2]), complex(*eyes[2:])
