@@ -23,7 +23,7 @@ def until(condition):
     deadline = time.monotonic() + 400
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.05)
+        time.sleep(0.1)
 
 
 def test_shards_in_any_order_twice_and_at_once(study, reference):

@@ -54,7 +54,3 @@ def of_sources(paths: Collection[str], work: Path) -> dict[str, tuple[str, int]]
     if fresh and os.access(work, os.W_OK):
         write_text(work / CACHE, json.dumps(cache | fresh))
     return found
-
-
-def of_files(paths: Collection[str], cache_file: Path) -> dict[str, tuple[str, int]]:
-    return of_sources(paths, cache_file.parent)
