@@ -1,11 +1,22 @@
 """sweep, analyze, report, show, and the extras of evaluate."""
 
 import json
+import shutil
+from dataclasses import replace
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 import yaml
 from PIL import Image
+
+from sessvar_cli.config import loading
+from sessvar_cli.errors import UserError
+from sessvar_cli.evaluation import bootstrap
+from sessvar_cli.experiments.graph import Experiment
+from sessvar_cli.reporting import outputs, plots
+from sessvar_cli.workspace import files
+from sessvar_cli.workspace.manifest import Manifest
 
 
 def test_a_sweep_shares_work_marks_the_impossible_and_chooses_on_dev(finished):
@@ -108,3 +119,83 @@ def test_show(study):
     study("show", "-o", study.root / "sheet.png", "--count", 4, "--match", "p08")
     assert Image.open(study.root / "sheet.png").size == (488, 96)
     assert "--match" in study.error("show", "--match", "nobody")
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_show_replaces_only_its_own_picture(study, suffix):
+    photo = study.data / "p00/0.png"
+    before = photo.read_bytes()
+    assert "exists already" in study.error("show", "-o", photo)
+    assert photo.read_bytes() == before
+    for count in (1, 2):
+        study("show", "-o", study.root / f"sheet{suffix}", "--count", count)
+    assert Image.open(study.root / f"sheet{suffix}").size == (248, 96)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".pdf", ".svg"])
+def test_a_figure_may_be_drawn_again(tmp_path, suffix):
+    path = tmp_path / f"figure{suffix}"
+    outputs.write(path, plots.rendered(plots.training([("a", "b", {"": [1, 2]})]), suffix[1:], "variation"))
+    outputs.check_picture(path, "variation")
+    with pytest.raises(UserError, match="exists already"):
+        outputs.check_picture(path, "faces")
+
+
+def test_analyze_and_report_refuse_before_any_work(study):
+    assert "exists already" in study.error("analyze", "--grid", "isv.n_x=2,4", "-o", study.data / "p00/0.png")
+    assert "exists already" in study.error("report", "-o", study.config)
+    assert not (study.work / "preprocess").exists()
+
+
+def test_a_report_leaves_dropped_features_dropped(finished):
+    finished("gc", "--drop-features", "--yes")
+    finished("report", "--system", "isv", "-o", finished.root / "r.html")
+    assert not list(finished.work.glob("extract/*/*.h5"))
+
+
+def test_every_table_shows_failures_to_acquire(finished):
+    for shot in range(2, 10):
+        (finished.data / f"p12/{shot}.png").write_text(f"not image {shot}")
+    finished.config.write_text(finished.config.read_text() + "skip_unreadable: true\nsystems: [isv]\n")
+    row = finished.rows()[-1]
+    assert row["eval_fta"] == 25
+    assert row["eval_frr_with_fta"] == pytest.approx(25 + 0.75 * row["eval_frr"])
+    for command, *options in (["run"], ["results"], ["analyze"], ["sweep", "--grid", "norm=none,zt"]):
+        table = finished(command, *options).stdout
+        assert "eval FRR with FTA" in table
+        assert f"25.00  {row['eval_frr_with_fta']:17.2f}" in table
+
+
+def test_without_eval_a_fusion_is_tested_on_its_cross_validated_scores(finished):
+    for name in ("for_enrolling.csv", "for_probing.csv"):
+        finished.append(f"dev/{name}", *(finished.protocol / "eval" / name).read_text().splitlines()[1:])
+    shutil.rmtree(finished.protocol / "eval")
+    keys = {
+        "systems": "fusion,mrh",
+        "fusion.systems": "gmm,mrh,isv,jfa",
+        "norm": "none",
+        "cohort.from_other_group": False,
+    }
+    experiment = Experiment(loading.load(str(finished.config), keys))
+    finished("run", **keys)
+    fusion = experiment.evaluation("fusion")
+    ((held_out, _),) = fusion.decisions("dev")
+    assert (held_out.score != fusion.trials("none", "dev").score).any()
+    assert fusion.rows()[-1]["dev_eer"] == 100 * held_out.scores.eer
+    assert fusion.resampled() == pytest.approx(100 * bootstrap.resample_eer(held_out, 100, np.random.default_rng(0)))
+
+
+def test_rows_of_the_first_release_get_their_failure_rates(finished):
+    folder = finished.paths("evaluate", "--system", "isv")[0]
+    manifest = Manifest.read(folder)
+    old = {"dev_eer": 1, "eval_hter": None, "dev_frr": 20, "dev_genuine": 5, "dev_impostor": 10, "dev_not_acquired": 5}
+    files.write(folder / "zt.h5", {"figures": np.array(json.dumps(old).encode())}, {})
+    replace(manifest, parts={"zt": {"digest": files.read(folder / "zt.h5")[0]["digest"]}}).write(folder)
+    assert finished("results", "--system", "isv").stdout.splitlines()[1].split() == [
+        "isv",
+        "zt",
+        "1.00",
+        "-",
+        "25.00",
+        "40.00",
+    ]

@@ -34,8 +34,11 @@ class Split(NamedTuple):
         if column not in (known := columns(trials)):
             cure = suggest(text if colon and not side else column, known) if known else "Add it to them."
             raise UserError(f"The models and probes have no column '{column}'. {cure}")
-        of_people = not trials.anonymous and _of_people(trials, column) is not None
-        side = side or ("same" if of_people else "probe" if column in trials.probes.columns else "model")
+        of_people = _of_people(trials, column)
+        stated = sum(map(bool, [*trials.models.column(column), *trials.probes.column(column)]))
+        if not side and 0 < len(of_people) < stated:  # somebody has it twice, and nobody has two values
+            side = "same"
+        side = side or ("probe" if column in trials.probes.columns else "model")
         for role, listing in (("model", trials.models), ("probe", trials.probes)):
             if side in (role, "pair", "same") and column not in listing.columns and not of_people:
                 raise UserError(f"The {role}s have no column '{column}'. Add it, or choose another side.")
@@ -71,26 +74,30 @@ def _worst_to_best(rates: Sequence[float | None]) -> float | None:
     return max(known) / min(known) if len(known) > 1 and min(known) else None
 
 
-def _of_people(trials: Trials, column: str) -> dict[int, str] | None:
-    """Each person's value; None if anybody has two."""
+def _of_people(trials: Trials, column: str) -> dict[int, str]:
+    """Each person's value; nothing if anybody has two, or if people are unknown."""
     people = [*trials.model_person.tolist(), *trials.probe_person.tolist()]
     values = [*trials.models.column(column), *trials.probes.column(column)]
     stated = {(person, value) for person, value in zip(people, values, strict=True) if value}
-    return dict(stated) if len(dict(stated)) == len(stated) else None
+    return dict(stated) if len(dict(stated)) == len(stated) and not trials.anonymous else {}
 
 
 def _divided(trials: Trials, split: Split) -> Iterator[tuple[str, Array]]:
     """Each value, with the indices of its trials."""
     of_models, of_probes = trials.models.column(split.column), trials.probes.column(split.column)
-    if not trials.anonymous and (attribute := _of_people(trials, split.column)):
+    if attribute := _of_people(trials, split.column):
         of_models = [attribute.get(person, "") for person in trials.model_person.tolist()]
         of_probes = [attribute.get(person, "") for person in trials.probe_person.tolist()]
     values, numbers = np.unique([*of_models, *of_probes], return_inverse=True)
     model = numbers[: len(of_models)][trials.model]
     probe = numbers[len(of_models) :][trials.probe]
-    code = {"model": model, "probe": probe}.get(split.side)
-    if code is None:
-        code = model * len(values) + probe if split.side == "pair" else np.where(model == probe, probe, -1)
+    match split.side:
+        case "same":
+            code = np.where(model == probe, probe, -1)
+        case "pair":
+            code = model * len(values) + probe
+        case side:
+            code = model if side == "model" else probe
     order = code.argsort(kind="stable")
     for kept in np.split(order, np.flatnonzero(np.diff(code[order])) + 1):
         first = kept[0]

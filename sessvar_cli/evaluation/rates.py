@@ -93,7 +93,7 @@ class Scores:
 
     def actual_dcf(self, prior: float) -> float:
         """The cost of taking the scores as natural-log likelihood ratios, and deciding by Bayes' rule."""
-        return float(self.dcf(np.log((1 - prior) / prior), prior))
+        return float(self.dcf(bayes_threshold(prior), prior))
 
     def auc(self) -> float:
         """The chance that a genuine score exceeds an impostor score, ties counting half."""
@@ -102,7 +102,7 @@ class Scores:
 
     def cllr(self, prior: float = 0.5) -> float:
         """The cost in bits of taking the scores as natural-log likelihood ratios. At other priors, the ECE."""
-        log_odds = np.log(prior / (1 - prior))
+        log_odds = -bayes_threshold(prior)
         genuine = _mean_softplus(self.genuine, log_odds, -1)
         impostor = _mean_softplus(self.impostor, log_odds, 1)
         return float((prior * genuine + (1 - prior) * impostor) / np.log(2))
@@ -133,6 +133,11 @@ class Scores:
         below = [s[i - 1] for s in (self.genuine, self.impostor) if (i := s.searchsorted(score, "left"))]
         above = [s[i] for s in (self.genuine, self.impostor) if (i := s.searchsorted(score, "right")) < len(s)]
         return [*sorted(below)[-1:], score, *sorted(above)[:1]]
+
+
+def bayes_threshold(prior: float) -> float:
+    """The natural-log likelihood ratio at which accepting costs as much as rejecting."""
+    return float(np.log((1 - prior) / prior))
 
 
 def expected_performance(dev: Scores, test: Scores, weights: Array) -> Array:

@@ -8,7 +8,7 @@ from scipy.special import expit
 from sessvar_cli.arrays import Array
 from sessvar_cli.evaluation.identification import Searches
 from sessvar_cli.evaluation.metrics import Options
-from sessvar_cli.evaluation.rates import Scores, expected_performance
+from sessvar_cli.evaluation.rates import Scores, bayes_threshold, expected_performance
 from sessvar_cli.evaluation.trials import Decisions
 
 EPC_WEIGHTS = np.linspace(0.02, 0.98, 49)
@@ -50,10 +50,12 @@ class Outline(NamedTuple):
         searches = Searches.of(reported.trials)
         quoted = {"dev's threshold": threshold} | _at_far(scores, "FAR", options.far)
         for cost in options.costs:
-            name = f"minDCF, prior {cost.prior:g}"
+            name = f"prior {cost.prior:g}"
             if (cost.miss_cost, cost.false_alarm_cost) != (1, 1):
-                name += f", costs {cost.miss_cost:g} and {cost.false_alarm_cost:g}"
-            quoted[name] = scores.cheapest_threshold(cost.effective_prior)
+                name += f", costs {cost.miss_cost:g}:{cost.false_alarm_cost:g}"
+            quoted[f"minDCF, {name}"] = scores.cheapest_threshold(cost.effective_prior)
+            if llr:
+                quoted[f"actual DCF, {name}"] = bayes_threshold(cost.effective_prior)
         open_set = None
         if searches and searches.strangers:
             searched = {"dev's threshold": threshold} | _at_far(searches.tops, "FPIR", options.fpir)

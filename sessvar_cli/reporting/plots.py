@@ -33,7 +33,7 @@ STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),
 }
 DET_TICKS = np.array([1e-5, 0.001, 0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80, 95, 99, 99.9]) / 100
-MARKERS = "osD^v<>P"
+MARKERS = "osDd^v<>PX*p"
 RANKS = 20
 
 Systems = Mapping[str, Sequence[Outline]]  # each with one outline for each fold

@@ -90,7 +90,7 @@ def error_rates(rows: Sequence[Row]) -> Table:
         figures["threshold"] = _threshold
     if any(row.get("cross_validated") for row in rows):
         notes.append("A fusion's dev figures are cross-validated.")
-    notes += dict.fromkeys(_counts(row, group) for row in rows for group in groups)
+    notes += [note for group in groups for note in _counts(rows, group)]
     notes += failure_note(rows) + settings_note(rows)
     return Table.of("Error rates", rows, text("system", "norm"), figures | STAR, notes)
 
@@ -129,6 +129,7 @@ def measures(rows: Sequence[Row], options: Options) -> Iterator[Table]:
                 metric.heading.format(far=100 * options.far, fpir=100 * options.fpir): partial(_metric, name, metric)
                 for name, metric in own.items()
             }
+            figures |= {"strangers' probes": count("strangers")} if title == OPEN_SET else {}
             yield Table.of(title, shown, names, figures | failed, list(_explained(title, shown, options)))
 
     costs = [line | cost for line in lines for cost in line["costs"]]
@@ -160,17 +161,21 @@ def conditions(rows: Sequence[Row]) -> Table:
         f"{row['system']}, worst to best: FAR {_ratio(row['far_ratio'])}, FRR {_ratio(row['frr_ratio'])}."
         for row in rows
     )
+    if any(None in (row["far_ratio"], row["frr_ratio"]) for row in rows):
+        notes.append("undefined: the best row has no errors, or there is only one.")
     return Table.of(f"Error rates by {column}", rows, names, figures, notes + failure_note(rows))
 
 
 def comparisons(rows: Sequence[Row]) -> Table:
+    failed = any(any(row["fta"]) for row in rows)
+    measure = HEADINGS[rows[0]["measure"]] + (" with FTA" if failed else "")
     figures: Columns = {
-        f"{HEADINGS[rows[0]['measure']]}, first - second": lambda row: f"{row['difference']:+.2f}",
+        f"{measure}, first - second": lambda row: f"{row['difference']:+.2f}",
         "95% interval": interval("interval"),
         "p": number("p", 3),
     }
     notes = [TESTS[rows[0]["over"]]]
-    if any(any(row["fta"]) for row in rows):
+    if failed:
         figures["FTA"] = lambda row: " and ".join(map(figure, row["fta"]))
         figures["FRR with FTA"] = lambda row: " and ".join(map(figure, row["frr_with_fta"]))
         notes.append("The difference counts each trial that failed to acquire (FTA) as an error.")
@@ -201,7 +206,6 @@ def settings_note(rows: Iterable[Row]) -> list[str]:
 
 
 def _explained(title: str, lines: Sequence[Row], options: Options) -> Iterator[str]:
-    strangers = dict.fromkeys(f"{line['strangers']:,} in {line['group']}" for line in lines if line["strangers"])
     if title == FURTHER:
         prior, miss, false_alarm = options.costs[0]
         yield f"minDCF is normalised, with prior {prior:g}, miss cost {miss:g} and false alarm cost {false_alarm:g}."
@@ -209,11 +213,11 @@ def _explained(title: str, lines: Sequence[Row], options: Options) -> Iterator[s
             yield "Cllr needs likelihood ratios: set calibrate=true."
         if any(line["frr_at_far"] is None for line in lines):
             yield f"unresolved: that FAR takes at least {1 / options.far:,.0f} impostor trials."
-        if strangers:
-            yield f"rank-1 leaves out the probes of people who are not enrolled: {', '.join(strangers)}."
+        if any(line["strangers"] for line in lines):
+            yield "rank-1 leaves out the probes of people who are not enrolled. The open-set figures count them."
     if title == OPEN_SET:
         yield "DIR: enrolled people's probes that are at rank 1 and accepted, at dev's threshold."
-        yield f"FPIR: other people's probes ({', '.join(strangers)}) that any model accepts."
+        yield "FPIR: the probes of strangers, who are not enrolled, that any model accepts."
         if any(line["dir_at_fpir"] is None for line in lines):
             yield f"unresolved: that FPIR takes at least {1 / options.fpir:,.0f} such probes."
     yield from failure_note(lines)
@@ -260,7 +264,14 @@ def _ratio(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.2f} to 1"
 
 
-def _counts(row: Row, group: str) -> str:
-    counts = f"{group}: {row[f'{group}_genuine']:,} genuine and {row[f'{group}_impostor']:,} impostor trials"
-    failed = row[f"{group}_not_acquired"]
-    return counts + (f"; {failed:,} more failed to acquire." if failed else ".")
+def _counts(rows: Sequence[Row], group: str) -> Iterator[str]:
+    """One line, or one for each set of systems that failed on as many trials."""
+    systems: dict[str, list[str]] = {}
+    for row in rows:
+        counts = f"{row[f'{group}_genuine']:,} genuine and {row[f'{group}_impostor']:,} impostor trials"
+        if failed := row[f"{group}_not_acquired"]:
+            counts += f"; {failed:,} more failed to acquire"
+        systems.setdefault(counts, []).append(row["system"])
+    for counts, names in systems.items():
+        whose = f" ({', '.join(dict.fromkeys(names))})" if len(systems) > 1 else ""
+        yield f"{group}{whose}: {counts}."
