@@ -20,10 +20,10 @@ def _files(tmp_path, monkeypatch, rng):
     monkeypatch.chdir(tmp_path)
     for name in ("a-dev", "a-eval", "b-dev", "b-eval"):
         lines = [
-            f"s{person}_{shot},p{person},{'fm'[person % 2]},m{model},p{model},{rng.normal(10 + 2 * (model == person))}\n"
+            f"s{person}_{shot},p{person},{'fm'[person % 2]},m{model},p{model},{rng.normal(10 + 2 * own)}\n"
             for person in range(24)
             for shot in range(8)
-            for model in range(20)
+            for model, own in enumerate(np.arange(20) == person)
         ]
         (tmp_path / f"{name}.csv").write_text("".join([HEADER, *rng.permutation(lines)]))
 
@@ -41,6 +41,14 @@ def test_several_systems_are_fused_and_compared():
     assert fusion["eval_hter"] == pytest.approx(100 * stats.norm.sf(2**0.5), abs=2.5)
     assert fusion["comparisons"][0]["p"] < 0.05
     assert [(line["side"], line["impostor"]) for line in fusion["conditions"]] == [("same", 880)] * 2
+
+
+def test_fused_scores_are_saved_and_no_input_is_replaced():
+    fusion = rows(*BOTH, "--fuse", "-o", "out")["fusion"]
+    saved = ("--dev", "fusion=out/fusion-dev.csv", "--eval", "out/fusion-eval.csv")
+    again = rows(*saved, "--llr", "--by", "sex")["fusion"]
+    assert (again["eval_hter"], again["eval_cllr"]) == pytest.approx((fusion["eval_hter"], fusion["eval_cllr"]))
+    assert "one of the inputs" in sessvar("evaluate", *saved, "-o", "out", fails=True).stderr
 
 
 def test_calibration_is_honoured():

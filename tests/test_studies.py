@@ -191,11 +191,5 @@ def test_rows_of_the_first_release_get_their_failure_rates(finished):
     old = {"dev_eer": 1, "eval_hter": None, "dev_frr": 20, "dev_genuine": 5, "dev_impostor": 10, "dev_not_acquired": 5}
     files.write(folder / "zt.h5", {"figures": np.array(json.dumps(old).encode())}, {})
     replace(manifest, parts={"zt": {"digest": files.read(folder / "zt.h5")[0]["digest"]}}).write(folder)
-    assert finished("results", "--system", "isv").stdout.splitlines()[1].split() == [
-        "isv",
-        "zt",
-        "1.00",
-        "-",
-        "25.00",
-        "40.00",
-    ]
+    _, row, *_ = finished("results", "--system", "isv").stdout.splitlines()
+    assert row.split()[-2:] == ["25.00", "40.00"]

@@ -1,12 +1,13 @@
 """The `evaluate` command, for an experiment or for score files from any tool."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from sessvar_cli.cli import printing
-from sessvar_cli.cli.options import Request, json_option, with_request
+from sessvar_cli.cli.options import Request, json_option, output_option, with_request
 from sessvar_cli.cli.root import example
 from sessvar_cli.cli.score_options import ScoreFiles, with_score_files
 from sessvar_cli.cli.stage_commands import force_option
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     help="Add rates for each value of a column. SIDE is probe, model, same or pair.",
 )
 @click.option("--compare", "pairs", nargs=2, multiple=True, metavar="SYSTEM SYSTEM", help="Add a paired test.")
+@output_option("DIR", "With --dev: also write the scores there, as calibrated or fused.", required=False)
 @json_option
 def evaluate(
     request: Request,
@@ -45,6 +47,7 @@ def evaluate(
     metrics: bool,
     columns: tuple[str, ...],
     pairs: tuple[tuple[str, str], ...],
+    output: Path | None,
     as_json: bool,
 ) -> None:
     from sessvar_cli.experiments.breakdown import Results
@@ -52,9 +55,11 @@ def evaluate(
 
     files.check(request, unusable={"--force": force})
     if files.dev:
-        results = files.results(request)
+        results = files.results(request, output)
         _print(results, [[_system(results, name) for name in pair] for pair in pairs], columns, metrics, as_json)
         return
+    if output:
+        raise click.UsageError("--output needs --dev. 'sessvar export' writes the scores of a CONFIG.")
     experiment = request.experiment()
     compared = [[experiment.evaluation(name.lower()) for name in pair] for pair in pairs]
     wanted = with_ancestors([*experiment.evaluations, *(one for pair in compared for one in pair)])

@@ -1,10 +1,11 @@
 """The options that put score files in the place of a config."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import click
 
@@ -13,6 +14,7 @@ from sessvar_cli.cli.options import FILE, Command, Request
 if TYPE_CHECKING:
     from sessvar_cli.config.schema import Config
     from sessvar_cli.experiments.breakdown import Results
+    from sessvar_cli.experiments.outside_scores import OutsideSystem
 
 SETTABLE = ("calibrate", "evaluation")
 Named = tuple[str, Path]  # the name is empty unless it was given
@@ -45,15 +47,36 @@ class ScoreFiles:
         if self.llr and self.distances:
             raise click.UsageError("Scores cannot be both --llr and --distances.")
 
-    def results(self, request: Request) -> "Results":
+    def results(self, request: Request, folder: Path | None = None) -> "Results":
+        """With a folder, the systems' final scores are also written there."""
         from sessvar_cli.experiments import outside_scores
+        from sessvar_cli.experiments.breakdown import Results
         from sessvar_cli.stages.evaluating import options_of
 
         config = _config(request)
         options = options_of(config, self.llr)
-        return outside_scores.evaluate(
-            self.systems(), self.trials, self.distances, options, config.calibrate, self.fuse
-        )
+        given = outside_scores.load(self.systems(), self.trials, self.distances, options)
+        systems = [outside_scores.calibrated(one) if config.calibrate else one for one in given]
+        if self.fuse:
+            systems.append(outside_scores.fused(given))
+        if folder:
+            self._save(systems, folder)
+        return Results(systems, options)
+
+    def _save(self, systems: Sequence["OutsideSystem"], folder: Path) -> None:
+        from sessvar_cli.formats import score_writing
+        from sessvar_cli.reporting import exporting
+
+        writers = {
+            folder / f"{quote(system.label, safe='')}-{group}.csv": functools.partial(score_writing.write, file=file)
+            for system in systems
+            for group, file in system.files.items()
+        }
+        inputs = {path.resolve() for _, path in (*self.dev, *self.eval)}
+        for path in (path for path in writers if path.resolve() in inputs):
+            raise click.UsageError(f"{path} is one of the inputs. Choose another --output.")
+        exporting.publish(writers)
+        click.echo(f"Wrote {len(writers)} score files to {folder}", err=True)
 
     def described(self, request: Request) -> dict[str, Any]:
         """What a report shows in the place of a config."""

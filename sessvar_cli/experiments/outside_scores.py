@@ -8,85 +8,79 @@ from pathlib import Path
 import numpy as np
 
 from sessvar_cli.arrays import Array
+from sessvar_cli.config.schema import FUSION
 from sessvar_cli.errors import UserError
 from sessvar_cli.evaluation import summary
 from sessvar_cli.evaluation.metrics import Options
 from sessvar_cli.evaluation.summary import Row
 from sessvar_cli.evaluation.trials import Decisions, Listing, Trials
-from sessvar_cli.experiments.breakdown import Results
 from sessvar_cli.formats import scorefiles
 from sessvar_cli.formats.scorefiles import ScoreFile
 from sessvar_cli.formats.trial_lists import Side
 from sessvar_cli.scoring import calibration
 
-FUSION = "fusion"
 PARTS = 50  # into which trials without people are dealt, to cross-validate a fusion
 
 
 @dataclass(frozen=True, eq=False)
 class OutsideSystem:
     label: str
-    trials: Mapping[str, Trials]  # by group
+    files: Mapping[str, ScoreFile]  # by group
     options: Options
-    fused_threshold: float | None = None  # a fusion's, whose dev trials here are cross-validated
-
-    @cached_property
-    def _summary(self) -> tuple[Row, Array]:
-        return summary.summarise(self.trials.__getitem__, list(self.trials), self.options, self.fused_threshold)
+    held_out: Array | None = None  # a fusion's cross-validated dev scores, by which it is judged there
 
     def rows(self) -> list[Row]:
-        fused = {} if self.fused_threshold is None else {"cross_validated": True}
-        return [{"system": self.label, "norm": "none", **self._summary[0], **fused}]
+        row, _ = self._summary
+        fused = {} if self.held_out is None else {"cross_validated": True}
+        return [{"system": self.label, "norm": "none", **row, **fused}]
 
     def decisions(self, group: str) -> Iterator[Decisions]:
-        trials = self.trials[group]
+        trials = self._unseen(group)
         yield Decisions(trials, trials.scores.eer_threshold if group == "dev" else self.rows()[0]["threshold"])
 
     def resampled(self) -> Array:
-        return self._summary[1]
+        _, resampled = self._summary
+        return resampled
+
+    @cached_property
+    def _summary(self) -> tuple[Row, Array]:
+        threshold = None if self.held_out is None else self.files["dev"].trials().scores.eer_threshold
+        return summary.summarise(self._unseen, list(self.files), self.options, threshold)
+
+    def _unseen(self, group: str) -> Trials:
+        trials = _trials(self.files[group])
+        return replace(trials, score=self.held_out) if group == "dev" and self.held_out is not None else trials
 
 
-def evaluate(
-    paths: Mapping[str, Sequence[Path]],
-    keys: Sequence[Path],
-    distances: bool,
-    options: Options,
-    calibrate: bool,
-    fuse: bool,
-) -> Results:
+def load(
+    paths: Mapping[str, Sequence[Path]], keys: Sequence[Path], distances: bool, options: Options
+) -> list[OutsideSystem]:
     """`paths` has each system's dev file and any eval file. All systems must have scored the same trials."""
     systems: list[OutsideSystem] = []
-    first: dict[str, ScoreFile] = {}
     for name, own in paths.items():
         files = dict(zip(("dev", "eval"), scorefiles.load_labelled(own, keys, distances), strict=False))
-        if systems:
-            aligned = {group: file.aligned_with(first[group]) for group, file in files.items()}
-            trials = {group: replace(systems[0].trials[group], score=score) for group, score in aligned.items()}
-        else:
-            first = files
-            trials = {group: _trials(file) for group, file in files.items()}
-        systems.append(OutsideSystem(name, trials, options))
-    if fuse and (len(systems) < 2 or FUSION in paths):
+        for group, first in systems[0].files.items() if systems else ():
+            files[group] = replace(first, score=files[group].aligned_with(first))
+        systems.append(OutsideSystem(name, files, options))
+    return systems
+
+
+def fused(members: Sequence[OutsideSystem]) -> OutsideSystem:
+    if len(members) < 2 or any(one.label == FUSION for one in members):
         raise UserError(f"--fuse needs two systems or more, none of them named '{FUSION}'. Repeat --dev NAME=FILE.")
-    fused = [_calibrated(FUSION, systems)] if fuse else []
-    if calibrate:
-        systems = [_calibrated(system.label, [system]) for system in systems]
-    return Results([*systems, *fused], options)
+    return replace(calibrated(*members), label=FUSION)
 
 
-def _calibrated(label: str, members: Sequence[OutsideSystem]) -> OutsideSystem:
-    """One system's scores as likelihood ratios, or the fusion of several. The weights come from dev."""
-    groups = members[0].trials
-    scores = {group: np.column_stack([one.trials[group].score for one in members]) for group in groups}
-    dev = replace(groups["dev"], score=scores["dev"].sum(1))  # which fails wherever a member does
+def calibrated(*members: OutsideSystem) -> OutsideSystem:
+    """Likelihood ratios from the scores of one system or several. The weights come from dev."""
+    first = members[0]
+    scores = {group: np.column_stack([one.files[group].score for one in members]) for group in first.files}
+    dev = replace(first.files["dev"].trials(), score=scores["dev"].sum(1))  # which fails wherever a member does
     dev.require_both_classes("dev")
     fitted = calibration.fit(scores["dev"], dev.genuine)
-    trials = {group: replace(groups[group], score=fitted(values)) for group, values in scores.items()}
-    options = replace(members[0].options, llr=True)
-    if len(members) == 1:
-        return OutsideSystem(label, trials, options)
-    held_out = replace(dev, score=calibration.cross_validate(scores["dev"], *_people(dev)))
-    return OutsideSystem(label, trials | {"dev": held_out}, options, trials["dev"].scores.eer_threshold)
+    files = {group: replace(file, score=fitted(scores[group])) for group, file in first.files.items()}
+    held_out = calibration.cross_validate(scores["dev"], *_people(dev)) if len(members) > 1 else None
+    return OutsideSystem(first.label, files, replace(first.options, llr=True), held_out)
 
 
 def _people(trials: Trials) -> tuple[Array, Array]:
