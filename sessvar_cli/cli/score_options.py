@@ -86,11 +86,9 @@ class ScoreFiles:
 
     def systems(self) -> dict[str, list[Path]]:
         """Each system's files, by name. An eval file belongs to the dev file of its name, or else of its place."""
-        paths = [path for _, path in self.dev]
-        spellings = [[path.name for path in paths], [path.absolute().parent.name for path in paths], paths]
-        plain = next((names for names in spellings if len(set(names)) == len(paths)), paths)
-        systems = {name or str(default): [path] for (name, path), default in zip(self.dev, plain, strict=True)}
-        if len(systems) < len(paths):
+        plain = _plain_names([path for _, path in self.dev])
+        systems = {name or default: [path] for (name, path), default in zip(self.dev, plain, strict=True)}
+        if len(systems) < len(self.dev):
             raise click.UsageError("--dev gives one system twice. Name each, as in --dev NAME=FILE.")
         names = [name or default for (name, _), default in zip(self.eval, systems, strict=False)]
         if self.eval and (len(self.eval) != len(systems) or set(names) != set(systems)):
@@ -121,7 +119,15 @@ def with_score_files(command: Command) -> Command:
 def _named(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> tuple[Named, ...]:
     """A file's own name may hold an equals sign."""
     pairs = [text.split("=", 1) if "=" in text and not Path(text).exists() else ("", text) for text in texts]
-    return tuple((name, Path(FILE.convert(path, parameter, context))) for name, path in pairs)  # type: ignore[arg-type]
+    return tuple((name, Path(FILE.convert(path, parameter, context))) for name, path in pairs)
+
+
+def _plain_names(paths: Sequence[Path]) -> list[str]:
+    """The files' names if those tell them apart, or else their folders', or else the whole paths."""
+    for names in ([path.name for path in paths], [path.absolute().parent.name for path in paths]):
+        if len(set(names)) == len(paths):
+            return names
+    return [str(path) for path in paths]
 
 
 def _config(request: Request) -> "Config":

@@ -18,7 +18,8 @@ from sessvar_cli.stages.evaluating import options_of
 class Evaluated(typing.Protocol):
     """One system, whether the pipeline scored it or a file holds its scores."""
 
-    label: str
+    @property
+    def label(self) -> str: ...
 
     def rows(self) -> list[Row]:
         """The last has the configured normalisation."""

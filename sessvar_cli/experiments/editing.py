@@ -52,7 +52,7 @@ def rewritten(text: str, changes: Mapping[str, Any]) -> str:
             comments = [newline + comment for comment in re.findall(r"(?<=\s)#[^\r\n]*", text[span])]
             edits.append((span, "".join([f": {_typed(changes[key])}", *comments, newline if comments else ""])))
     if added := [f"{key}: {_typed(value)}" for key, value in changes.items() if key not in spans]:
-        if root and root.flow_style:
+        if isinstance(root, yaml.MappingNode) and root.flow_style:
             place, new = root.start_mark.index + 1, "".join(f"{entry}, " for entry in added)
         else:
             place, indent = (root.end_mark.index, " " * root.start_mark.column) if root else (len(text), "")

@@ -42,15 +42,9 @@ def described(row: Row) -> dict[str, Any]:
 
 def _failure_rates(row: Row) -> Row:
     """For rows of release 0.1.0, which hold only a count: FRR = FTA + FNMR (1 - FTA), as in ISO/IEC 19795-1."""
-    rates = {}
+    rates: Row = {}
     for group in ("dev", "eval"):
         if (failed := row.get(f"{group}_not_acquired")) is not None:
             fta = failed / (failed + row[f"{group}_genuine"] + row[f"{group}_impostor"])
             rates |= {f"{group}_fta": 100 * fta, f"{group}_frr_with_fta": 100 * fta + row[f"{group}_frr"] * (1 - fta)}
     return rates
-
-
-def table(rows: list[Row]) -> Any:
-    from sessvar_cli.reporting.studies import finished
-
-    return finished(rows)

@@ -70,7 +70,7 @@ def finished(rows: Sequence[Row]) -> Table:
         for key, value in line["described"].items():
             values.setdefault(key, set()).add(show(value))
     varied: Columns = {key: partial(_value, "described", key) for key, own in values.items() if len(own) > 1}
-    notes = ["data: a fingerprint of the samples and lists."] if "data" in varied else []
+    notes = ["data: the folders, and a fingerprint of their samples and lists."] if "data" in varied else []
     notes += tables.failure_note(rows)
     figures = varied | tables.headlines(rows)
     return Table.of("Finished experiments", lines, tables.text("system", "norm"), figures, notes)

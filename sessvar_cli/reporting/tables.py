@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from operator import itemgetter
+from typing import Any
 
 from sessvar_cli.config.schema import Config, flatten
 from sessvar_cli.config.syntax import show
@@ -227,7 +228,7 @@ def _groups(rows: Sequence[Row]) -> list[str]:
     return ["dev"] if rows[0]["eval_hter"] is None else ["dev", "eval"]
 
 
-def _of_group(row: Row, group: str) -> dict[str, object]:
+def _of_group(row: Row, group: str) -> dict[str, Any]:
     """One group's figures, under keys without its name."""
     own = {key.removeprefix(f"{group}_"): value for key, value in row.items() if key.startswith(f"{group}_")}
     return own | {"system": row["system"], "norm": row["norm"], "group": group}
