@@ -5,19 +5,17 @@ After raising a stage's `version`, record the outputs anew: SESSVAR_RECORD_OUTPU
 
 import json
 import os
+import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import Study
+from test_frozen import ARCHIVE
 
 from sessvar_cli.workspace import files
 
 RECORD = Path(__file__).with_name("outputs.json")
-EVERYTHING = {
-    "systems": "[gmm, mrh, isv, jfa, plda, fusion]",
-    "fusion__systems": "[isv, mrh]",
-    "ivector__dimensions": 6,
-}
 
 
 def outline(folder):
@@ -33,9 +31,18 @@ def outline(folder):
     return {name: np.asarray(value).tolist() for name, value in found.items()}
 
 
+@pytest.fixture
+def study(tmp_path):
+    """The frozen release's images, whose bytes no library's version can change."""
+    with tarfile.open(ARCHIVE) as archive:
+        wanted = [one for one in archive if one.name.startswith("study/") and "/work" not in one.name]
+        archive.extractall(tmp_path, wanted, filter="data")
+    return Study(tmp_path / "study")
+
+
 def outlines(study):
-    study("run", **EVERYTHING)
-    study("extract", **EVERYTHING)
+    study("run")
+    study("extract")
     study("analyze", "--system", "isv")
     return {f"{path.parent.name}/{path.name}": outline(path) for path in sorted(study.work.glob("*/*/"))}
 
@@ -52,8 +59,8 @@ def changed(found, recorded):
     ]
 
 
-def test_no_output_changes_under_its_old_key(finished):
-    found, recorded = outlines(finished), json.loads(RECORD.read_text())
+def test_no_output_changes_under_its_old_key(study):
+    found, recorded = outlines(study), json.loads(RECORD.read_text())
     assert not changed(found, recorded), "raise the version of the earliest of these stages"
     if os.environ.get("SESSVAR_RECORD_OUTPUTS"):
         RECORD.write_text("{\n" + ",\n".join(f'"{name}": {json.dumps(one)}' for name, one in found.items()) + "\n}\n")
