@@ -279,3 +279,14 @@ def test_trials_are_found_as_in_a_dict(own, wanted):
 def test_a_score_file_can_be_written_and_read_again(saved, tmp_path, layout):
     score_writing.write(tmp_path / "again", scorefiles.load(saved(text(*layout))))
     assert_the_trials(tmp_path / "again")
+
+
+def test_a_doubtful_reading_as_bobs_columns_is_announced(saved):
+    _, said = evaluated("--dev", saved("u u near 0.9\nu v far 0.1\nv v near 0.8\nv u mid 0.2"))
+    assert "read as Bob's 'claimed true probe score'" in said
+
+
+def test_lines_are_written_in_order(tmp_path, rng):
+    codes = rng.integers(0, 10, 400_000, np.int32)  # several of DuckDB's batches
+    bulk.write(tmp_path / "digits", [bulk.Coded([(digit,) for digit in "0123456789"], codes)], " ")
+    assert np.array_equal(np.fromfile(tmp_path / "digits", np.uint8)[::2] - ord("0"), codes)

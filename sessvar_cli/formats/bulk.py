@@ -1,6 +1,8 @@
 """Millions of lines of tidy text, read and written by DuckDB."""
 
 import json
+import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -86,10 +88,13 @@ def write(path: Path, columns: Sequence[Coded | Array], delimiter: str, header: 
     with _connection(path) as (database, plain):
         database.register("arrays", arrays)
         for name, column in zip(arrays, columns, strict=True):
-            if isinstance(column, Coded):
-                texts = [delimiter.join(cells).encode(errors="backslashreplace").decode() for cells in column.values]
-                database.execute(f"SET VARIABLE {name} = from_json(?, '[\"VARCHAR\"]')", [json.dumps(texts)])
-            selected.append(f"getvariable('{name}')[{name} + 1]" if isinstance(column, Coded) else name)
+            if not isinstance(column, Coded):
+                selected.append(name)
+                continue
+            texts = [delimiter.join(cells).encode(errors="backslashreplace").decode() for cells in column.values]
+            as_list = "from_json(?, '[\"VARCHAR\"]')"  # much faster than passing a Python list
+            database.execute(f"CREATE TABLE texts_{name} AS SELECT {as_list}", [json.dumps(texts)])
+            selected.append(f"(FROM texts_{name})[{name} + 1]")
         options = f"HEADER false, DELIMITER '{delimiter}', QUOTE '', ESCAPE '', NULLSTR 'nan', USE_TMP_FILE false"
         if header:
             first_line = delimiter.join(header) + "\n"
@@ -99,8 +104,9 @@ def write(path: Path, columns: Sequence[Coded | Array], delimiter: str, header: 
                 f"COPY (SELECT {', '.join(selected)} FROM arrays) TO {_literal(plain)} (FORMAT csv, {options})"
             )
         except duckdb.IOException as error:
-            reason = str(error).rpartition(": ")[2]
-            raise UserError(f"Cannot write to {path.parent}: {reason}. Make room, or choose another folder.") from error
+            if number := re.search(r'"errno":"(\d+)"', str(error)):
+                raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from error
+            raise UserError(f"Cannot write to {path.parent}: {error}. Check that there is room.") from error
 
 
 def _joined(group: Sequence[int]) -> str:
@@ -125,5 +131,6 @@ def _connection(path: Path) -> Iterator[tuple["DuckDBPyConnection", str]]:
         try:
             yield database, str(link)
         except RuntimeError as error:
-            signalled = error.__cause__ or error.__context__  # DuckDB wraps what a signal's handler raises
-            raise signalled or error from None
+            if "interrupted" in str(error):  # DuckDB stops at a signal, but drops what its handler raised
+                raise KeyboardInterrupt from error
+            raise

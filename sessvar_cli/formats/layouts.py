@@ -21,7 +21,7 @@ NAMES = {
     "probe": "probe_template_id probe_key segmentid segment_id segment probe_id probe test test_id test_label",
     "true": "probe_subject_id probe_reference_id real_id true_id",
     "side": "side",
-    "label": "targettype target_type label target genuine",
+    "label": "targettype target_type label target genuine is_genuine same is_same",
     "score": "score llr similarity distance",
     "attack": "probe_attack_type",
 }

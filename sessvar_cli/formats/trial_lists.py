@@ -18,6 +18,7 @@ from sessvar_cli.formats.bulk import Coded
 log = logging.getLogger(__name__)
 
 PERSON = {"model": "claimed", "probe": "true"}  # the role of the column that names each side's people
+NO_WORD = re.compile(r"\s|^#")
 LICIT = ("", "none", "nan", "bonafide", "licit")  # types of attack that are none
 
 
@@ -118,20 +119,23 @@ def read(path: Path) -> TrialList:
 
 def of_text(text: trial_text.TrialText) -> tuple[TrialList, Array]:
     """The trials that are not attacks, and their scores if the text has any."""
-    path, layout = text.origin, text.layout
-    groups = [layout.columns(role) for role in ("model", "probe", "label", "attack")]
-    (models, probes, labels, attacks), score = text.read([list(group.values()) for group in groups])
+    path = text.origin
+    layout = text.layout
+    groups = {role: layout.columns(role) for role in ("model", "probe", "label", "attack")}
+    (models, probes, labels, attacks), score = text.read([list(group.values()) for group in groups.values()])
     if not len(models.codes):
         raise UserError(f"{path} holds no trials. Check that it is the right file.")
-    listed = TrialList(path, _side("model", groups[0], models), _side("probe", groups[1], probes), None)
-    if groups[2]:
+    listed = TrialList(path, _side("model", groups["model"], models), _side("probe", groups["probe"], probes), None)
+    if not layout.header and listed.probes.people and len(set(listed.probes.names)) < len(listed.probes.names):
+        log.warning(
+            f"{path}: read as Bob's '{' '.join(layout.roles)}', though several people share a probe's name. "
+            "If the columns are others, add a first line that names them."
+        )
+    if groups["label"]:
         listed = replace(listed, genuine=_labels(path, labels))
-    if groups[3] and (attack := np.array([kind.lower() not in LICIT for (kind,) in attacks.values])).any():
-        licit = np.flatnonzero(~attack[attacks.codes])
-        if not len(licit):
-            raise UserError(f"{path} holds only attacks (probe_attack_type). Give a file of licit trials.")
-        log.warning(f"{path}: {len(listed) - len(licit):,} rows are attacks (probe_attack_type), and are left out.")
-        listed, score = listed.take(licit), score[licit] if len(score) else score
+    if groups["attack"] and len(licit := _licit(path, attacks)) < len(listed):
+        listed = listed.take(licit)
+        score = score[licit] if len(score) else score
     return _labelled_by_people(listed), score
 
 
@@ -142,7 +146,7 @@ def describe(models: Side, probes: Side, row: int) -> str:
 
 def word(text: str) -> str:
     """An id for a file that is split at spaces: percent-encoded where it would split a line or start a comment."""
-    return re.sub(r"\s|^#", lambda match: quote(match[0]), text)
+    return NO_WORD.sub(lambda match: quote(match[0]), text)
 
 
 def _side(role: str, names: Mapping[str, int], coded: Coded) -> Side:
@@ -152,6 +156,16 @@ def _side(role: str, names: Mapping[str, int], coded: Coded) -> Side:
         ids = [f"{segment}-{channel}" for segment, channel in zip(ids, channels, strict=True)]
     extra = {name.removeprefix(layouts.PREFIXES[role]): column for name, column in columns.items()}
     return Side(coded.codes, ids, people, extra)
+
+
+def _licit(path: Path, attacks: Coded) -> Array:
+    """The rows that are no presentation attack. Bob lists those among the others, but they are not impostors."""
+    rows = np.flatnonzero(np.array([kind.lower() in LICIT for (kind,) in attacks.values])[attacks.codes])
+    if not len(rows):
+        raise UserError(f"{path} holds only attacks (probe_attack_type). Give a file of licit trials.")
+    if left_out := len(attacks.codes) - len(rows):
+        log.warning(f"{path}: {left_out:,} rows are attacks (probe_attack_type), and are left out.")
+    return rows
 
 
 def _labels(path: Path, coded: Coded) -> Array:

@@ -3,14 +3,15 @@
 import csv
 import gzip
 import logging
+import re
 import shutil
 import tarfile
 import zlib
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -29,6 +30,8 @@ LARGE = 1 << 20  # bytes: a smaller file is read before DuckDB has started
 SAMPLE_PLACES, SAMPLE_BYTES = 64, 2048
 SPACES = " "  # as a delimiter: any run of white space
 DELIMITERS = ("\t", ";", "|", ",", SPACES)  # in a tie, the first
+UNTIDY_WORD = re.compile(r"\s|^$")
+UNTIDY_CELL = re.compile(r"""^[\s'"]|\s$""")
 NEEDED = ("model", "claimed", "probe", "true", "label")  # the roles whose cells may not be empty
 
 
@@ -53,30 +56,30 @@ class TrialText:
         return self._by_line(groups)
 
     def _is_tidy(self, group: Sequence[int], coded: Coded) -> bool:
-        for cells in coded.values:
-            if self.delimiter == SPACES:
-                unchanged = " ".join(cells).split() == list(cells)
-            else:
-                unchanged = not any(cell != cell.strip() or cell.startswith(("'", '"')) for cell in cells)
-            row = dict(zip(group, cells, strict=True))
-            if not unchanged or row.get(0, "").startswith("#") or self._fault(row):
-                return False
-        return True
+        """Whether no cell is at fault, and reading by line would change none."""
+        untidy = UNTIDY_WORD if self.delimiter == SPACES else UNTIDY_CELL
+        columns = zip(group, map(set, zip(*coded.values, strict=True)), strict=False)
+        return not any(
+            any(map(untidy.search, cells)) or self._fault(at, cells) or (at == 0 and any(map(_is_comment, cells)))
+            for at, cells in columns
+        )
 
-    def _fault(self, row: dict[int, str]) -> str | None:
-        """What is wrong with some of a row's cells."""
-        cells = {role: row[at] for role, at in self.layout.roles.items() if at in row}
-        if any(cells.get(role) == "" for role in NEEDED):
+    def _fault(self, at: int, cells: Collection[str]) -> str | None:
+        """What is wrong with some cells of one column."""
+        if "" in cells and at in map(self.layout.roles.get, NEEDED):
             return "an id or a label is empty"
-        if "label" in cells and layouts.label(cells["label"]) is None:
-            return f"'{cells['label']}' is no known label, such as 1, 0, target or nontarget"
+        if at == self.layout.roles.get("label"):
+            for cell in cells:
+                if layouts.label(cell) is None:
+                    return f"'{cell}' is no known label, such as 1, 0, target or nontarget"
         return None
 
     def _by_line(self, groups: Sequence[Sequence[int]]) -> tuple[list[Coded], Array]:
         values: list[dict[tuple[str, ...], int]] = [{} for _ in groups]
         indices = [array("i") for _ in groups]
         scores = array("d")
-        width, last = self.layout.width, max(*self.layout.roles.values(), *(at for group in groups for at in group))
+        width = self.layout.width
+        last = max(chain(self.layout.roles.values(), *groups))
         for number, cells in self._rows():
             try:
                 if len(cells) <= last or any(cells[width:]):
@@ -85,8 +88,9 @@ class TrialText:
                     scores.append(layouts.score(cells[self.layout.roles["score"]]))
                 for group, seen, index in zip(groups, values, indices, strict=True):
                     value = tuple([cells[at] for at in group])
-                    if value not in seen and (fault := self._fault(dict(zip(group, value, strict=True)))):
-                        raise ValueError(fault)
+                    for at in () if value in seen else group:
+                        if fault := self._fault(at, [cells[at]]):
+                            raise ValueError(fault)
                     index.append(seen.setdefault(value, len(seen)))
             except ValueError as error:
                 raise UserError(f"{self.origin}:{number}: {error}. Correct the line.") from error
@@ -99,7 +103,7 @@ class TrialText:
             above = list(islice(file, self.skip))
             headers = [cells for _, cells in split(above[-1:], self.delimiter)]
             for number, cells in split(file, self.delimiter):
-                comment = cells[0].startswith("#") and not (self.layout.header and any(cells[1:]))
+                comment = _is_comment(cells[0]) and not (self.layout.header and any(cells[1:]))
                 if cells not in headers and not comment:
                     yield self.skip + number, cells
 
@@ -139,7 +143,7 @@ def _without_header(path: Path, file: Path, head: Sequence[str], scored: bool) -
     sample = _sample(file)
     readings = []
     for delimiter in DELIMITERS:
-        rows = [cells for line in sample if not line.startswith("#") and (cells := cells_of(line, delimiter))]
+        rows = [cells for line in sample if not _is_comment(line) and (cells := cells_of(line, delimiter))]
         if fitting := layouts.of_content(rows, scored):
             readings.append((sum(len(row) == fitting[0].width for row in rows), delimiter, fitting))
     if not readings:
@@ -156,6 +160,10 @@ def _without_header(path: Path, file: Path, head: Sequence[str], scored: bool) -
     return TrialText(path, file, layout, delimiter, _titles(path, head, delimiter, layout))
 
 
+def _is_comment(text: str) -> bool:
+    return text.startswith("#")
+
+
 def _as_header(roles: Iterable[str]) -> str:
     return " ".join(f"{role}_id" if role in ("claimed", "true") else role for role in roles)
 
@@ -164,7 +172,7 @@ def _titles(path: Path, head: Sequence[str], delimiter: str, layout: Layout) -> 
     """How many lines stand above the first trial. They might be broken trials, so they are named."""
     titles = []
     for number, line in enumerate(head):
-        if line.startswith("#") or not (cells := cells_of(line, delimiter)):
+        if _is_comment(line) or not (cells := cells_of(line, delimiter)):
             continue
         if layout.could_be_trial(cells):
             for title in titles:
