@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -123,8 +123,12 @@ def _connection(path: Path) -> Iterator[tuple["DuckDBPyConnection", str]]:
     """A database in memory that fetches no extension, and a name for the file that it cannot take for a pattern."""
     import duckdb
 
-    settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
-    with TemporaryDirectory(prefix="sessvar-") as folder, duckdb.connect(config=dict(settings)) as database:
+    settings: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "temp_directory": "",
+    }
+    with TemporaryDirectory(prefix="sessvar-") as folder, duckdb.connect(config=settings) as database:
         link = Path(folder, "text")
         link.symlink_to(path.absolute())
         database.execute("SET enable_progress_bar = false")

@@ -69,5 +69,5 @@ def _fields(side: Side, names: Sequence[str]) -> Coded:
 def _quoted(cells: Iterable[str]) -> tuple[str]:
     """A run of CSV cells as one text."""
     line = io.StringIO()
-    csv.writer(line).writerow(map(delimited._as_text, cells))
+    csv.writer(line).writerow(map(delimited.as_text, cells))
     return (line.getvalue().removesuffix("\r\n"),)

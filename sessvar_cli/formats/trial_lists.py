@@ -43,7 +43,7 @@ class Side:
         used[index] = True
 
         def kept(column: Sequence[str]) -> list[str]:
-            return [column[entry] for entry in np.flatnonzero(used)]
+            return [column[entry] for entry in np.flatnonzero(used).tolist()]
 
         extra = {name: kept(column) for name, column in self.extra.items()}
         renumbered = (used.cumsum(dtype=np.int32) - 1)[index]
@@ -200,7 +200,7 @@ def _looked_up(side: Side, numbers: Mapping[str, int]) -> Array:
 
 def _pairs(model: Array, probe: Array, shape: tuple[int, int]) -> Array:
     """One number for each trial, in as few bytes as will do."""
-    pairs = probe.astype(np.int32 if shape[0] * shape[1] < 2**31 else np.int64)
+    pairs: Array = probe.astype(np.int32 if shape[0] * shape[1] < 2**31 else np.int64)
     pairs *= shape[0]
     pairs += model
     return pairs

@@ -122,7 +122,7 @@ def _with_header(path: Path, file: Path, head: Sequence[str], scored: bool) -> T
     for number, line in enumerate(head, 1):
         for delimiter in DELIMITERS:
             cells = cells_of(line.lstrip("# "), delimiter)
-            header = ["_".join(cell.lower().replace("-", " ").split()) for cell in cells]
+            header = [delimited.column_name(cell) for cell in cells]
             if not (layout := layouts.of_header(header, scored)):
                 continue
             _, below = next(delimited.words(head[number:]), (0, []))
@@ -170,7 +170,7 @@ def _as_header(roles: Iterable[str]) -> str:
 
 def _titles(path: Path, head: Sequence[str], delimiter: str, layout: Layout) -> int:
     """How many lines stand above the first trial. They might be broken trials, so they are named."""
-    titles = []
+    titles: list[str] = []
     for number, line in enumerate(head):
         if _is_comment(line) or not (cells := cells_of(line, delimiter)):
             continue
@@ -197,10 +197,7 @@ def _sample(file: Path) -> list[str]:
 
 
 def split(lines: Iterable[str], delimiter: str) -> delimited.Rows:
-    if delimiter == SPACES:
-        return delimited.words(lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    return (row for cells in reader if any((row := (reader.line_num, delimited._cleaned(cells)))[1]))
+    return delimited.words(lines) if delimiter == SPACES else delimited.rows(lines, delimiter)
 
 
 def cells_of(line: str, delimiter: str) -> list[str]:

@@ -1,13 +1,12 @@
 """One vector for each id, as other tools store their embeddings."""
 
 import logging
-import re
+import os
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
 
 import h5py
@@ -15,7 +14,7 @@ import numpy as np
 
 from sessvar_cli.arrays import Array
 from sessvar_cli.errors import Problems, UserError
-from sessvar_cli.formats import ark, bob, delimited, layouts, trial_text
+from sessvar_cli.formats import ark, bob, vector_table
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +22,6 @@ HDF5 = (".h5", ".hdf5")
 SINGLE = (".npy", *HDF5)  # the files of a folder
 TABLES = (".csv", ".tsv", ".txt")
 SUFFIXES = (".npz", *HDF5, ".ark", ".scp", *TABLES)
-ID_COLUMNS = ("key", "path", "file", "filename", "utt", "utterance", "image", "sample", "id", "name")
-NUMBERED = re.compile(r"\d\]?$")  # the name of one dimension's column
 Named = Iterable[tuple[str, Array]]
 
 
@@ -105,7 +102,7 @@ def _named(path: Path, files: Sequence[Path]) -> Named:
     if suffix == ".ark":
         return ark.read(path)
     if suffix in TABLES:
-        return _of_table(path)
+        return vector_table.read(path)
     if suffix in (".npz", *HDF5):
         return _of_arrays(path, _arrays(path))
     raise UserError(f"{path} does not name its vectors. Give a folder, or a file that ends in {', '.join(SUFFIXES)}.")
@@ -113,7 +110,9 @@ def _named(path: Path, files: Sequence[Path]) -> Named:
 
 def _files(folder: Path) -> list[Path]:
     """Below a folder and its links, without hidden ones."""
-    files, seen, folders = [], set(), [folder]
+    files: list[Path] = []
+    seen = set()
+    folders = [folder]
     while folders:
         if (real := (current := folders.pop()).resolve()) not in seen:
             seen.add(real)
@@ -136,7 +135,7 @@ def _of_folder(folder: Path, files: Sequence[Path]) -> Named:
 def _arrays(path: Path) -> dict[str, Array]:
     try:
         if path.suffix.lower() == ".npz":
-            with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 return {name: np.asarray(archive[name]) for name in archive.files}
         with h5py.File(path, "r", locking=False) as file:
             names: list[str] = []
@@ -149,94 +148,16 @@ def _arrays(path: Path) -> dict[str, Array]:
 
 def _of_arrays(path: Path, arrays: Mapping[str, Array]) -> Named:
     """An array for each id, or one matrix and the ids of its rows."""
-    matrices = [name for name, array in arrays.items() if array.ndim == 2 and min(array.shape) > 1]
-    texts = [name for name, array in arrays.items() if array.ndim == 1 and array.dtype.kind in "USO"]
-    if not texts and (len(matrices) != 1 or any(array.dtype.kind == "f" for array in _others(arrays, matrices))):
-        return arrays.items()
-    lists = [name for column in ID_COLUMNS for name in arrays if name.lower() in (column, f"{column}s")][:1] or texts
     matrices = [name for name, array in arrays.items() if array.ndim == 2]
+    texts = [name for name, array in arrays.items() if array.ndim == 1 and array.dtype.kind in "USO"]
+    floats = [array for array in arrays.values() if array.dtype.kind == "f"]
+    if not texts and not (len(floats) == 1 and floats[0].squeeze().ndim == 2):
+        return arrays.items()
+    named = [name for column in vector_table.ID_COLUMNS for name in arrays if name.lower() in (column, f"{column}s")]
+    lists = named[:1] or texts
     if len(matrices) != 1 or len(lists) != 1 or arrays[lists[0]].shape != arrays[matrices[0]].shape[:1]:
         raise UserError(f"{path} must hold an array for each id, or one matrix and 'ids' with an id for each row.")
     if unused := arrays.keys() - {*matrices, *lists}:
         log.info(f"{path}: the ids are '{lists[0]}'. Not used: {', '.join(sorted(unused))}.")
-    ids = [id.decode(errors="surrogateescape") if isinstance(id, bytes) else str(id) for id in arrays[lists[0]]]
+    ids = [os.fsdecode(id) if isinstance(id, bytes) else str(id) for id in arrays[lists[0]]]
     return zip(ids, arrays[matrices[0]], strict=True)
-
-
-def _others(arrays: Mapping[str, Array], names: Sequence[str]) -> list[Array]:
-    return [array for name, array in arrays.items() if name not in names]
-
-
-def _of_table(path: Path) -> Named:
-    """An id and numbers in each row. Under a header, only the numbered columns are the vector."""
-    with delimited.open_text(path) as file:
-        head = list(islice(file, delimited.HEADER_WITHIN))
-        if any(re.match(r"\s*\S+\s+\[", line) and line.rstrip().endswith("]") for line in head):
-            return ark.read(path)
-        delimiter = max(
-            trial_text.DELIMITERS, key=lambda one: sum(_is_vector(trial_text.cells_of(x, one)) for x in head)
-        )
-        rows = (row for row in trial_text.split(chain(head, file), delimiter) if not row[1][0].startswith("#"))
-        header: list[str] = []
-        for first in rows:
-            if _is_vector(first[1]):
-                break
-            header = first[1]
-        else:
-            raise UserError(f"{path} holds no vectors. Give rows of an id and its numbers.")
-        key, columns = _columns(path, header, first[1])
-        found = []
-        for number, cells in chain([first], rows):
-            try:
-                if len(cells) <= columns[-1] or any(cells[max(len(header), columns[-1] + 1) :]):
-                    raise ValueError(f"expected {columns[-1] + 1} columns, not {len(cells)}")
-                if not cells[key]:
-                    raise ValueError("the id is empty")
-                found.append((cells[key], _numbers([cells[at] for at in columns])))
-            except ValueError as error:
-                raise UserError(f"{path}:{number}: {error}. Correct the line.") from error
-    if not any(map(NUMBERED.search, header)):
-        _refuse_labels(path, np.array([vector for _, vector in found]), columns)
-    return found
-
-
-def _refuse_labels(path: Path, values: Array, columns: Sequence[int]) -> None:
-    """A person's number, taken for a dimension, would give away the answer."""
-    whole = (values == values.round()).all(axis=0) & (values.std(axis=0) > 0)
-    for at in (0, -1):
-        if whole[at] and whole.mean() < 0.25:
-            raise UserError(
-                f"{path}: column {columns[at] + 1} holds only whole numbers, so it may be a label. Remove it, or add "
-                "a header in which only the names of the vector's columns end in a number."
-            )
-
-
-def _is_vector(cells: Sequence[str]) -> bool:
-    """Mostly numbers, and not those that count the columns, as pandas's header does."""
-    numbers = [cell for cell in cells if re.fullmatch(r"[-+\N{MINUS SIGN}]?(\d*[.,]?\d+(e[-+]?\d+)?|nan)", cell, re.I)]
-    counts = any(numbers == [str(n) for n in range(start, start + len(numbers))] for start in (0, 1))
-    return len(numbers) >= max(2, sum(map(bool, cells)) / 2) and not counts
-
-
-def _columns(path: Path, header: Sequence[str], row: Sequence[str]) -> tuple[int, list[int]]:
-    """The column of the id, and those of the vector."""
-    filled = [at for at, cell in enumerate(row) if cell]
-    names = [name.lower() for name in header] if len(header) > filled[-1] and sum(map(bool, header)) > 1 else []
-    key = next((names.index(name) for name in ID_COLUMNS if name in names), filled[0])
-    columns = [at for at, name in enumerate(names) if at != key and NUMBERED.search(name)]
-    if columns:
-        if unused := [name for at, name in enumerate(names) if name and at not in (key, *columns)]:
-            log.info(f"{path}: columns not used, since their names end in no number: {', '.join(unused)}.")
-        return key, columns
-    if header and not names:
-        log.warning(f"{path}: the lines down to {' '.join(header)[:60]!r} are taken for a title.")
-    if layouts.FRACTION.fullmatch(row[key]):
-        raise UserError(f"{path} has no ids. Start each row with its sample's path or key.")
-    return key, [at for at in range(filled[0], filled[-1] + 1) if at != key]
-
-
-def _numbers(cells: Sequence[str]) -> Array:
-    try:
-        return np.array(cells, float)
-    except ValueError:  # decimal commas, or a fault to name
-        return np.array([delimited.number(cell) for cell in cells])
