@@ -10,8 +10,10 @@ from conftest import SHOTS, face, sessvar
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from test_other_systems import write_network
 
 from sessvar_cli.config import loading
+from sessvar_cli.experiments import dataset, footprint
 from sessvar_cli.protocols import lists, splitting
 from sessvar_cli.protocols.lists import MODELS, PROBES, TRAIN, Entry
 
@@ -276,3 +278,33 @@ def test_labels_alone_say_who_is_who_and_nobody_need_train(embeddings, tmp_path)
     assert '"dev_eer": 0.0' in sessvar("run", tmp_path / "a/config.yaml", "--json", "--jobs", 1).stdout
     key.write_text("\n".join([*lines, "u0 u2 nontarget"]))
     assert "u0 against u2 contradicts" in refusal(tmp_path / "all.npz", tmp_path / "b", "--trials", key)
+
+
+def test_the_disk_that_a_run_needs(study, tmp_path):
+    config = loading.load(str(study.config), {"features.n_dct": 30, "systems": "isv"})
+    study("run", "--jobs", 1, features__n_dct=30, systems="isv")
+    used = sum(path.stat().st_size for path in study.work.rglob("*") if path.is_file())
+    assert footprint.disk_bytes(config, dataset.load(config)) == pytest.approx(used, rel=0.1)
+    assert "MB of disk" in sessvar("init", study.data, "-o", tmp_path / "a", "--cropped").stdout
+
+
+def test_a_pretrained_network_and_its_input(study, tmp_path):
+    pytest.importorskip("onnxruntime")
+    rows = [f"p{person:02}/{shot}.png,10,12,26,12" for person in range(16) for shot in range(SHOTS)]
+    (tmp_path / "eyes.csv").write_text("\n".join([EYES, *rows]))
+    network = write_network(tmp_path / "net.onnx", [1, 3, 112, 112])
+    arguments = ("--annotations", tmp_path / "eyes.csv", "--pretrained", network)
+    init(study.data, tmp_path / "a", *arguments, "--pretrained-input", "ArcFace")
+    assert "extends: faces-pretrained" in (tmp_path / "a/config.yaml").read_text()
+    options = loading.load(str(tmp_path / "a/config.yaml")).section("pretrained")
+    assert (options.model, options.input) == (network, "arcface")
+    assert "could take the input" in sessvar("init", study.data, "-o", tmp_path / "b", *arguments).stdout
+    assert "does not take" in refusal(study.data, tmp_path / "c", *arguments, "--pretrained-input", "dlib")
+    assert "neither a file" in refusal(study.data, tmp_path / "c", "--pretrained", "wespeaker")
+
+    write_network(network, [1, 3, 150, 150])
+    lines = [f"{int(a == b)} p{a:02}/0 p{b:02}/1\n" for a in range(16) for b in (a, 15 - a)]
+    (tmp_path / "key").write_text("".join(lines))
+    init(study.data, tmp_path / "d", *arguments, "--trials", tmp_path / "key")
+    config = loading.load(str(tmp_path / "d/config.yaml"))
+    assert (config.systems, config.section("pretrained").input) == (("pretrained",), "dlib")

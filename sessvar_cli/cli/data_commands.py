@@ -1,6 +1,7 @@
 """Commands that bring data in."""
 
 import shlex
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -49,7 +50,7 @@ def init(source: Path, output: Path, modality: str | None, **options: Any) -> No
     DATA has one folder for each person, or is a Kaldi data folder, a CSV with the columns path and
     subject_id, or an archive or table of embeddings.
     """
-    from sessvar_cli.experiments import material, onboarding
+    from sessvar_cli.experiments import footprint, material, onboarding
 
     choices = onboarding.Choices(**options)
     eye_options = choices.detect + choices.cropped + bool(choices.annotations)
@@ -70,6 +71,13 @@ def init(source: Path, output: Path, modality: str | None, **options: Any) -> No
     study = onboarding.plan(given, choices, output)
     onboarding.write(study, output)
     _list_sizes(study.lists)
+    if study.pending:
+        click.echo(study.pending)
+    else:
+        needed = footprint.disk_bytes(study.config, study.data)
+        click.echo(
+            f"The run will need about {_size(needed)} of disk, and {_size(shutil.disk_usage(output).free)} is free."
+        )
     if study.awaits_eyes:
         command = shlex.join(["sessvar", "annotate", str(source), "-o", str(output / onboarding.EYES_FILE)])
         click.echo(f"The images have no eye positions. Find them with: {command}")
@@ -131,6 +139,10 @@ def check(request: Request) -> None:
         raise Problems(problems)
     _trial_counts(data)
     click.echo("No problems found.")
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{max(1, size / 1e6):.0f} MB"
 
 
 def _trial_counts(data: "Dataset") -> None:

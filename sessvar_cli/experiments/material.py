@@ -10,15 +10,17 @@ from typing import NamedTuple
 from sessvar_cli import registry
 from sessvar_cli.config.schema import Config
 from sessvar_cli.config.syntax import Tree
-from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.errors import Problems, UserError, suggest
 from sessvar_cli.experiments import checking, dataset
 from sessvar_cli.formats import delimited, vectors
+from sessvar_cli.formats.onnx_network import OnnxNetwork
 from sessvar_cli.modalities.modality import Modality
 from sessvar_cli.protocols import collecting, kaldi, lists
 from sessvar_cli.protocols.collecting import first_folder
 from sessvar_cli.protocols.lists import TRAIN, Entry, Lists
 from sessvar_cli.protocols.locating import Locator, known_suffixes, suffix_of, without_suffix
-from sessvar_cli.workspace import digests
+from sessvar_cli.systems.conventions import CONVENTIONS
+from sessvar_cli.workspace import digests, downloads
 from sessvar_cli.workspace.executors import open_executor
 
 KALDI_VECTORS = ("xvector.scp", "ivector.scp", "embedding.scp")
@@ -31,6 +33,11 @@ class Screening(NamedTuple):
     originals: dict[str, str]  # what a sample is a copy of
 
 
+class Network(NamedTuple):
+    keys: Tree
+    pending: str  # what the user must still do before it can run
+
+
 class Material(ABC):
     data: Path
     entries: list[Entry]
@@ -39,8 +46,11 @@ class Material(ABC):
     marked = False
 
     @abstractmethod
-    def recipe(self, pretrained: str | None, convention: str | None) -> Tree:
+    def recipe(self) -> Tree:
         """The keys of a config that say what to run, and on what."""
+
+    def network(self, model: str, convention: str | None) -> Network:
+        raise UserError(f"{self.data} holds vectors already. Leave out --pretrained.")
 
     @abstractmethod
     def screen(self, entries: Sequence[Entry], config: Config, jobs: int | None) -> Screening: ...
@@ -66,14 +76,38 @@ class Samples(Material):
         if is_kaldi and (source / "trials").is_file():
             self.own_trials = source / "trials"
 
-    def recipe(self, pretrained: str | None, convention: str | None) -> Tree:
-        keys = dict(self.modality.recipe)
-        if pretrained:
-            if not self.modality.pretrained_recipe:
-                raise UserError(f"No pretrained network takes {self.modality.plural}. Leave out --pretrained.")
-            network = {"model": Path(pretrained).resolve() if Path(pretrained).is_file() else pretrained}
-            keys = {"extends": self.modality.pretrained_recipe, "pretrained": network | {"input": convention}}
-        return keys | {"data": self.data.resolve()}
+    def recipe(self) -> Tree:
+        return {**self.modality.recipe, "data": self.data.resolve()}
+
+    def network(self, model: str, convention: str | None) -> Network:
+        if not self.modality.pretrained_recipe:
+            return super().network(model, convention)
+        possible = [name for name, one in CONVENTIONS.items() if one.modality == self.modality.name]
+        named = [name for name in downloads.NETWORKS if name in possible]
+        if model.lower() in named:
+            model = model.lower()
+            fitting = [model]
+        elif Path(model).is_file():
+            fitting = _fitting(Path(model), possible)
+        else:
+            raise UserError(
+                f"{model} is neither a file nor a model for {self.modality.plural}. {suggest(model, named)}"
+            )
+        if convention and convention.lower() not in fitting:
+            raise UserError(f"{model} does not take the input '{convention}'. {suggest(convention, fitting)}")
+        fitting = [convention.lower()] if convention else fitting
+        section: Tree = {"model": model}
+        pending = ""
+        if model in named:
+            try:
+                downloads.NETWORKS[model].path()
+            except UserError as error:
+                pending = str(error)
+        else:
+            section = {"model": Path(model).resolve(), "input": fitting[0] if len(fitting) == 1 else None}
+            if len(fitting) > 1:
+                pending = f"{model} could take the input {' or '.join(fitting)}. Set pretrained.input in the config."
+        return Network({"extends": self.modality.pretrained_recipe, "pretrained": section}, pending)
 
     def screen(self, entries: Sequence[Entry], config: Config, jobs: int | None) -> Screening:
         config = config.model_copy(update={"skip_unreadable": True})
@@ -105,9 +139,7 @@ class Embeddings(Material):
         if (path.parent / "utt2spk").is_file() and (path.parent / "trials").is_file():
             self.own_trials = path.parent / "trials"
 
-    def recipe(self, pretrained: str | None, convention: str | None) -> Tree:
-        if pretrained:
-            raise UserError(f"{self.data} holds embeddings already. Leave out --pretrained.")
+    def recipe(self) -> Tree:
         variant = {"system": "embeddings", "embeddings": self.data.resolve()}
         return {"systems": ["vectors"], "variants": {"vectors": variant}, "norm": "s"}
 
@@ -121,6 +153,16 @@ class Embeddings(Material):
             elif (first := firsts.setdefault(digests.of_array(vector), entry.id)) != entry.id:
                 screening.originals[entry.id] = first
         return screening
+
+
+def _fitting(path: Path, conventions: Sequence[str]) -> list[str]:
+    try:
+        network = OnnxNetwork(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"Cannot use {path}: {error}.") from error
+    if not (fitting := [name for name in conventions if network.takes(CONVENTIONS[name].shape)]):
+        raise UserError(f"{path} takes the shape {network.shape}, which fits none of: {', '.join(conventions)}.")
+    return fitting
 
 
 def _archive(source: Path) -> Path | None:

@@ -13,7 +13,7 @@ from sessvar_cli.config import loading, syntax
 from sessvar_cli.config.schema import Config, flatten
 from sessvar_cli.errors import Problems, UserError
 from sessvar_cli.experiments import annotating, checking, dataset
-from sessvar_cli.experiments.material import Material, Screening
+from sessvar_cli.experiments.material import Material, Network, Screening
 from sessvar_cli.modalities.face.annotations import Annotations
 from sessvar_cli.protocols import collecting, lists, splitting
 from sessvar_cli.protocols.collecting import some
@@ -38,6 +38,7 @@ COMMENTS = {
     "cropped": "true only if every image is a face crop already. Otherwise eye positions are needed.",
     "annotations": "Eye positions, as 'sessvar annotate' writes them.",
     "skip_unreadable": "true counts a sample that cannot be used as a failure to acquire; false stops the run.",
+    "pretrained": "The network: a name or an ONNX file, and the input that a file takes.",
     "seed": "For every random choice in training.",
 }
 
@@ -63,6 +64,7 @@ class Study:
     keys: syntax.Tree  # the content of its config
     config: Config
     data: dataset.Dataset
+    pending: str = ""  # what its network still needs
 
     @property
     def awaits_eyes(self) -> bool:
@@ -71,28 +73,15 @@ class Study:
 
 def plan(material: Material, choices: Choices, folder: Path) -> Study:
     """Nothing is written."""
+    network = material.network(choices.pretrained, choices.pretrained_input) if choices.pretrained else Network({}, "")
     entries = _without_repeats(material.entries)
-    trials = _trials(material, entries, choices)
-    if trials:
+    if trials := _trials(material, entries, choices):
         entries = trials.listed + trials.others
     else:
         _require_folders(entries)
         splitting.require_people(entries)
     collecting.refuse_twins(entries)
-    if choices.annotations:
-        entries = annotating.annotated(entries, Annotations(choices.annotations))
-    elif choices.detect or choices.cropped:
-        entries = [entry._replace(eyes=None) for entry in entries]
-
-    keys = material.recipe(choices.pretrained, choices.pretrained_input)
-    keys |= {"protocol": "protocol", "work": "work", "skip_unreadable": False, "seed": choices.seed}
-    screening = material.screen(entries, _config(material.recipe(None, None), folder, entries), choices.jobs)
-    required = {entry.id for entry in trials.listed} if trials else set()
-    entries = _fit_entries(entries, screening, required)
-    if choices.detect:
-        entries = annotating.detect(material.data, entries, choices.jobs)
-        if not any(entry.eyes for entry in entries):
-            raise UserError("No face was found in any image. If they are face crops already, give --cropped.")
+    entries, screening = _screened(material, entries, trials, choices, folder)
 
     rng = np.random.default_rng(choices.seed)
     if trials:
@@ -100,21 +89,18 @@ def plan(material: Material, choices: Choices, folder: Path) -> Study:
         listed = trials.lists(entries, rng)
     else:
         listed = splitting.split(entries, rng, choices.folds or 1)
-    failures = {entry.id: screening.faults[entry.id] for entry in entries if entry.id in screening.faults}
-    if material.marked:
-        keys["cropped"] = choices.cropped
-        if any(entry.eyes for entry in entries):
-            failures |= {entry.id: "it has no eye positions" for entry in listed.rows() if not entry.eyes}
-        elif not choices.cropped:
-            keys |= {"annotations": EYES_FILE, "skip_unreadable": True}
-    if failures:
-        keys["skip_unreadable"] = True
-        log.warning(
-            "The config sets skip_unreadable, because %s of the samples cannot be used: %s. They stay in the lists as "
-            "failures to acquire. Every table gives their rate, and an FRR that counts their genuine trials as errors.",
-            f"{len(failures):,}",
-            some([f"{name} ({reason})" for name, reason in failures.items()]),
-        )
+
+    keys = material.recipe() | {"protocol": "protocol", "work": "work"}
+    keys |= _acquisition_keys(listed, screening, material.marked, choices.cropped) | {"seed": choices.seed}
+    if not any(lists.TRAIN in fold.entries for fold in listed.by_fold().values()):
+        keys["norm"] = "none"
+        if choices.pretrained:
+            log.warning("Nobody is left to train our systems, so the config runs the network alone.")
+            network.keys["systems"] = ["pretrained"]
+    if network.pending:  # all else can be checked
+        study = _checked(listed, keys, _config(keys, folder, entries), recipe="systems" not in network.keys)
+        return replace(study, keys=study.keys | network.keys, pending=network.pending)
+    keys |= network.keys
     return _checked(listed, keys, _config(keys, folder, entries))
 
 
@@ -170,6 +156,42 @@ def _require_folders(entries: Sequence[Entry]) -> None:
         )
 
 
+def _screened(
+    material: Material, entries: list[Entry], trials: TrialProtocol | None, choices: Choices, folder: Path
+) -> tuple[list[Entry], Screening]:
+    """The samples that are fit to list, with their eyes."""
+    if choices.annotations:
+        entries = annotating.annotated(entries, Annotations(choices.annotations))
+    elif choices.detect or choices.cropped:
+        entries = [entry._replace(eyes=None) for entry in entries]
+    screening = material.screen(entries, _config(material.recipe(), folder, entries), choices.jobs)
+    entries = _fit_entries(entries, screening, required={entry.id for entry in trials.listed} if trials else set())
+    if choices.detect:
+        entries = annotating.detect(material.data, entries, choices.jobs)
+        if not any(entry.eyes for entry in entries):
+            raise UserError("No face was found in any image. If they are face crops already, give --cropped.")
+    return entries, screening
+
+
+def _acquisition_keys(listed: Lists, screening: Screening, marked: bool, cropped: bool) -> syntax.Tree:
+    """Where the eyes come from, and whether some samples will fail."""
+    rows = list(listed.rows())
+    keys: syntax.Tree = {"cropped": cropped} if marked else {}
+    failures = {entry.id: screening.faults[entry.id] for entry in rows if entry.id in screening.faults}
+    if marked and not cropped:
+        if not any(entry.eyes for entry in rows):
+            return keys | {"annotations": EYES_FILE, "skip_unreadable": True}
+        failures = {entry.id: "no eye positions" for entry in rows if not entry.eyes} | failures
+    if failures:
+        log.warning(
+            "The config sets skip_unreadable, because %s of the samples cannot be used: %s. They stay in the lists as "
+            "failures to acquire. Every table gives their rate, and an FRR that counts their genuine trials as errors.",
+            f"{len(failures):,}",
+            some([f"{name} ({reason})" for name, reason in failures.items()]),
+        )
+    return keys | {"skip_unreadable": bool(failures)}
+
+
 def _fit_entries(entries: Sequence[Entry], screening: Screening, required: set[str]) -> list[Entry]:
     """Without broken files and copies, unless a trial needs them. A sample that two people have is nobody's."""
     subjects = {entry.id: entry.subject for entry in entries}
@@ -193,13 +215,13 @@ def _config(keys: syntax.Tree, folder: Path, entries: Sequence[Entry]) -> Config
     return loading.load(keys["extends"], overrides) if "extends" in keys else loading.override({}, overrides)
 
 
-def _checked(listed: Lists, keys: syntax.Tree, config: Config) -> Study:
+def _checked(listed: Lists, keys: syntax.Tree, config: Config, recipe: bool = True) -> Study:
     """The study, with smaller models where the recipe's are too large for its training set."""
     data = dataset.of_lists(config, listed)
     if data.problems:
         raise Problems(data.problems)
     study = Study(listed, keys, config, data)
-    problems = checking.recipe_problems(config, data)
+    problems = checking.recipe_problems(config, data) if recipe else []
     for key, values in SMALLER.items():
         for value in values if problems else ():
             smaller = loading.override(study.config, {key: value})
@@ -208,10 +230,10 @@ def _checked(listed: Lists, keys: syntax.Tree, config: Config) -> Study:
                 study = replace(study, keys=syntax.merge(study.keys, syntax.nest({key: value})), config=smaller)
                 problems = fewer
                 break
-    if problems and not data.protocol.train[""] and config.reads_samples:
+    if problems and not data.protocol.train[""] and "pretrained" not in keys:
         raise UserError(
             "The trials name everyone in the data, so nobody is left to train the recipe. Add other people's samples, "
-            "give embeddings, or let sessvar split the people itself, with --folds 1 in place of --trials."
+            "give --pretrained, or let sessvar split the people itself, with --folds 1 in place of --trials."
         )
     if problems:
         raise Problems(problems, "Nothing was written.")

@@ -1,10 +1,9 @@
 """Faults in a protocol that would bias its error rates or leave them undefined."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from sessvar_cli.formats.identifiers import near_twins
-from sessvar_cli.protocols import copies
 from sessvar_cli.protocols.protocol import Group, Protocol, Sample, samples_of
 from sessvar_cli.scoring.normalisation import USES_T_MODELS, USES_Z_PROBES
 
@@ -86,7 +85,3 @@ def cohorts(name: str, group: Group, norm: str) -> Iterator[str]:
 
 def _first_samples(samples: Iterable[Sample]) -> dict[str, Sample]:
     return {sample.subject: sample for sample in reversed(list(samples))}
-
-
-def leaks(protocol: Protocol, content: Callable[[Sample], object], _: object) -> Iterator[str]:
-    return copies.leaks(protocol, copies.find(protocol.origins, content))
