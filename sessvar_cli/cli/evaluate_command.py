@@ -15,7 +15,7 @@ from sessvar_cli.errors import UserError, suggest
 from sessvar_cli.stages.catalogue import STAGES
 
 if TYPE_CHECKING:
-    from sessvar_cli.experiments.breakdown import Evaluated, Results
+    from sessvar_cli.experiments.breakdown import Evaluated, Findings
 
 
 @click.command(
@@ -50,13 +50,13 @@ def evaluate(
     output: Path | None,
     as_json: bool,
 ) -> None:
-    from sessvar_cli.experiments.breakdown import Results
+    from sessvar_cli.experiments.breakdown import Findings
     from sessvar_cli.workspace.artifact import with_ancestors
 
     files.check(request, unusable={"--force": force})
     if files.dev:
-        results = files.results(request, output)
-        _print(results, [[_system(results, name) for name in pair] for pair in pairs], columns, metrics, as_json)
+        findings = files.findings(request, output)
+        _print(findings, [[_system(findings, name) for name in pair] for pair in pairs], columns, metrics, as_json)
         return
     if output:
         raise click.UsageError("--output needs --dev. 'sessvar export' writes the scores of a CONFIG.")
@@ -66,24 +66,24 @@ def evaluate(
     with request.runner() as runner:
         runner.stage([one for one in wanted if one.stage == "evaluate"], force=force)
         with runner.advising("evaluate"):
-            _print(Results.of(experiment), compared, columns, metrics, as_json)
+            _print(Findings.of(experiment), compared, columns, metrics, as_json)
 
 
-def _system(results: "Results", name: str) -> "Evaluated":
-    systems = {system.label: system for system in results.systems}
+def _system(findings: "Findings", name: str) -> "Evaluated":
+    systems = {system.label: system for system in findings.systems}
     if name not in systems:
         raise UserError(f"--compare: there is no system '{name}'. {suggest(name, systems)}")
     return systems[name]
 
 
 def _print(
-    results: "Results", pairs: Sequence[Sequence["Evaluated"]], columns: Sequence[str], metrics: bool, as_json: bool
+    findings: "Findings", pairs: Sequence[Sequence["Evaluated"]], columns: Sequence[str], metrics: bool, as_json: bool
 ) -> None:
     from sessvar_cli.experiments import breakdown
     from sessvar_cli.reporting import tables
 
-    rows = results.rows()
-    conditions = [results.by_condition(column) for column in dict.fromkeys(columns)]
+    rows = findings.rows()
+    conditions = [findings.by_condition(column) for column in dict.fromkeys(columns)]
     comparisons = [breakdown.compare(*pair) for pair in pairs]
     if as_json:
         _attach(rows, "conditions", [line for lines in conditions for line in lines], ["system"])
@@ -92,7 +92,7 @@ def _print(
     else:
         printing.show(
             *tables.results(rows),
-            *(tables.measures(rows, results.options) if metrics else []),
+            *(tables.measures(rows, findings.options) if metrics else []),
             *map(tables.conditions, conditions),
             *([tables.comparisons(comparisons)] if comparisons else []),
         )

@@ -13,7 +13,7 @@ from sessvar_cli.cli.options import FILE, Command, Request
 
 if TYPE_CHECKING:
     from sessvar_cli.config.schema import Config
-    from sessvar_cli.experiments.breakdown import Results
+    from sessvar_cli.experiments.breakdown import Findings
     from sessvar_cli.experiments.outside_scores import OutsideSystem
 
 SETTABLE = ("calibrate", "evaluation")
@@ -47,10 +47,10 @@ class ScoreFiles:
         if self.llr and self.distances:
             raise click.UsageError("Scores cannot be both --llr and --distances.")
 
-    def results(self, request: Request, folder: Path | None = None) -> "Results":
+    def findings(self, request: Request, folder: Path | None = None) -> "Findings":
         """With a folder, the systems' final scores are also written there."""
         from sessvar_cli.experiments import outside_scores
-        from sessvar_cli.experiments.breakdown import Results
+        from sessvar_cli.experiments.breakdown import Findings
         from sessvar_cli.stages.evaluating import options_of
 
         config = _config(request)
@@ -61,7 +61,7 @@ class ScoreFiles:
             systems.append(outside_scores.fused(given))
         if folder:
             self._save(systems, folder)
-        return Results(systems, options)
+        return Findings(systems, options)
 
     def _save(self, systems: Sequence["OutsideSystem"], folder: Path) -> None:
         from sessvar_cli.formats import score_writing

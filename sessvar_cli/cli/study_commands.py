@@ -101,7 +101,7 @@ def report(request: Request, files: ScoreFiles, output: Path, faces: bool) -> No
     files.check(request, unusable={"--faces": faces})
     outputs.check_report(output)
     if files.dev:
-        folder = report.of_scores(files.results(request), output, files.described(request))
+        folder = report.of_scores(files.findings(request), output, files.described(request))
     else:
         experiment = request.experiment()
         with request.runner() as runner:

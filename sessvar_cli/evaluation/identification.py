@@ -36,7 +36,7 @@ class Searches:
             np.maximum.at(rival, probe[beats], score[beats].astype(np.float64))
         cmc = np.bincount(ahead[own > -np.inf], minlength=models).cumsum() / np.count_nonzero(enrolled)
         at_rank_1 = np.where(ahead == 0, own, -np.inf)
-        return cls(cmc, Scores.of(at_rank_1[enrolled], rival[~enrolled & (rival > -np.inf)]))
+        return cls(cmc, Scores.unchecked(at_rank_1[enrolled], rival[~enrolled & (rival > -np.inf)]))
 
     @property
     def strangers(self) -> int:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy  # its modules load on first use
+from numpy.typing import ArrayLike
 
-from sessvar_cli.arrays import Array
+from sessvar_cli.arrays import Array, BadArgument, checked
 
 CHUNK = 1 << 22
 
@@ -29,25 +30,49 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Both classes in ascending order and in float64, so that every rate is a binary search."""
+    """Genuine and impostor scores, from which every error rate follows. Make one with `Scores.of`.
+
+    Rates are shares from 0 to 1. A threshold may be one number or an array of them.
+
+    Attributes:
+        genuine: In ascending order and in float64, so that every rate is a binary search.
+        impostor: Likewise.
+    """
 
     genuine: Array
     impostor: Array
 
     @classmethod
-    def of(cls, genuine: Array, impostor: Array) -> "Scores":
-        classes = np.array(genuine, np.float64), np.array(impostor, np.float64)
+    def of(cls, genuine: ArrayLike, impostor: ArrayLike) -> "Scores":
+        """Check and sort copies of the scores. Higher must mean more alike.
+
+        Args:
+            genuine: (N,), of the trials whose model and probe are of one person.
+            impostor: (N,), of the other trials.
+
+        Raises:
+            BadArgument: If a class is empty, or holds NaN or infinity. Leave out failures to acquire.
+        """
+        return cls.unchecked(checked(genuine, "genuine scores", "N"), checked(impostor, "impostor scores", "N"))
+
+    @classmethod
+    def unchecked(cls, genuine: Array, impostor: Array) -> "Scores":
+        """The same, for a caller that allows for an empty class."""
+        classes = genuine.astype(np.float64), impostor.astype(np.float64)
         for scores in classes:
             scores.sort()
         return cls(*classes)
 
     def far(self, threshold: Array | float) -> Array:
+        """The false acceptance rate: the share of impostor scores at or above the threshold."""
         return (len(self.impostor) - self.impostor.searchsorted(threshold)) / np.float64(len(self.impostor))
 
     def frr(self, threshold: Array | float) -> Array:
+        """The false rejection rate: the share of genuine scores below the threshold."""
         return self.genuine.searchsorted(threshold) / np.float64(len(self.genuine))
 
     def hter(self, threshold: Array | float) -> Array:
+        """The half total error rate, (FAR + FRR) / 2."""
         return (self.far(threshold) + self.frr(threshold)) / 2
 
     @cached_property
@@ -65,14 +90,17 @@ class Scores:
 
     @property
     def eer(self) -> float:
+        """The equal error rate: HTER at `eer_threshold`."""
         return float(self.hter(self.eer_threshold))
 
     def threshold_at(self, far: float) -> float | None:
         """The lowest with at most this FAR; None when there are too few impostor trials to resolve it."""
+        _require_share(far, "far")
         allowed = min(int(far * len(self.impostor) + 1e-9), len(self.impostor) - 1)
         return float(np.nextafter(self.impostor[-allowed - 1], np.inf)) if allowed > 0 else None
 
     def frr_at(self, far: float) -> float | None:
+        """The least FRR with at most this FAR; None when there are too few impostor trials to resolve it."""
         threshold = self.threshold_at(far)
         return None if threshold is None else float(self.frr(threshold))
 
@@ -83,12 +111,15 @@ class Scores:
 
     def dcf(self, threshold: Array | float, prior: float) -> Array:
         """The detection cost with unit costs, relative to that of the better constant decision."""
+        _require_share(prior, "prior")
         return (prior * self.frr(threshold) + (1 - prior) * self.far(threshold)) / min(prior, 1 - prior)
 
     def cheapest_threshold(self, prior: float) -> float:
+        """Where `dcf` is least."""
         return float(self.corners[self.dcf(self.corners, prior).argmin()])
 
     def min_dcf(self, prior: float) -> float:
+        """The least `dcf` for this prior of a genuine trial. `Cost.effective_prior` allows for other costs."""
         return float(self.dcf(self.cheapest_threshold(prior), prior))
 
     def actual_dcf(self, prior: float) -> float:
@@ -109,6 +140,7 @@ class Scores:
 
     def min_cllr(self, prior: float = 0.5) -> float:
         """The same, after the best monotonic calibration."""
+        _require_share(prior, "prior")
         shares = self._pooled * [[prior], [1 - prior]]
         return abs(float(scipy.special.xlogy(shares, shares / shares.sum(0)).sum() / np.log(2)))
 
@@ -137,6 +169,7 @@ class Scores:
 
 def bayes_threshold(prior: float) -> float:
     """The natural-log likelihood ratio at which accepting costs as much as rejecting."""
+    _require_share(prior, "prior")
     return float(np.log((1 - prior) / prior))
 
 
@@ -144,6 +177,11 @@ def expected_performance(dev: Scores, test: Scores, weights: Array) -> Array:
     """The EPC: HTER on `test` at the threshold that minimises w FAR + (1 - w) FRR on `dev`, for each w."""
     far, frr = dev.far(dev.corners), dev.frr(dev.corners)
     return test.hter(dev.corners[[np.argmin(w * far + (1 - w) * frr) for w in weights]])
+
+
+def _require_share(value: float, name: str) -> None:
+    if not 0 < value < 1:
+        raise BadArgument(f"{name} must lie between 0 and 1, not {value}")
 
 
 def _mean_softplus(scores: Array, shift: float, sign: int) -> float:

@@ -9,7 +9,6 @@ import scipy  # its modules load on first use
 from sessvar_cli.arrays import Array
 from sessvar_cli.evaluation import bootstrap, selection
 from sessvar_cli.evaluation.metrics import METRICS, Evidence, Options
-from sessvar_cli.evaluation.selection import select as select
 from sessvar_cli.evaluation.trials import Decisions, Trials
 
 Row = dict[str, Any]

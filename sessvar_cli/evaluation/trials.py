@@ -64,7 +64,7 @@ class Trials:
     def scores(self) -> Scores:
         """The two classes, without the failures to acquire."""
         acquired = ~np.isnan(self.score)
-        return Scores.of(self.score[self.genuine & acquired], self.score[~self.genuine & acquired])
+        return Scores.unchecked(self.score[self.genuine & acquired], self.score[~self.genuine & acquired])
 
     @property
     def failures(self) -> int:

@@ -15,7 +15,7 @@ def artifacts(cases: Sequence[Case]) -> dict[Case, list[Analyze]]:
     found: dict[Case, list[Analyze]] = {}
     for case in cases:
         if case.experiment and case.evaluation:
-            for fold in [case.experiment]:
+            for fold in case.experiment.folds.values() or [case.experiment]:
                 if analysis := fold.analysis(case.system):
                     found.setdefault(case, []).append(analysis)
     return found

@@ -32,14 +32,14 @@ class Evaluated(typing.Protocol):
 
 
 @dataclass(frozen=True)
-class Results:
+class Findings:
     """All that tables and reports are made from."""
 
     systems: Sequence[Evaluated]
     options: Options
 
     @classmethod
-    def of(cls, experiment: Experiment) -> "Results":
+    def of(cls, experiment: Experiment) -> "Findings":
         return cls(experiment.evaluations, options_of(experiment.config))
 
     def rows(self) -> list[Row]:

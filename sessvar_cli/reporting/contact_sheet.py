@@ -31,7 +31,7 @@ def require_faces(config: Config) -> None:
 
 def spread(experiment: Experiment, count: int, pattern: str = "") -> list[Sample]:
     """Samples spread evenly over those whose id holds the pattern."""
-    samples = sorted(sample for sample in experiment.data.protocol.origins if pattern in sample.id)
+    samples = sorted(sample for sample in experiment.data.origins() if pattern in sample.id)
     if not samples:
         raise UserError(f"No sample's path holds '{pattern}'. Check --match.")
     return [samples[i] for i in np.unique(np.linspace(0, len(samples) - 1, count).round().astype(int))]

@@ -89,7 +89,7 @@ def _cross_entropy(scores: Scores) -> dict[str, Array]:
     measures = {
         "as scored": scores.cllr,
         "best calibration": scores.min_cllr,
-        "neutral": Scores.of(*np.zeros((2, 1))).cllr,
+        "neutral": Scores.of([0], [0]).cllr,
     }
     priors = expit(PRIOR_LOG_ODDS * np.log(10))
     return {name: np.array([measure(prior) for prior in priors]) for name, measure in measures.items()}

@@ -6,7 +6,7 @@ from pathlib import Path
 from sessvar_cli.config.syntax import Tree
 from sessvar_cli.evaluation import conditions
 from sessvar_cli.experiments import analysis, sweep
-from sessvar_cli.experiments.breakdown import Evaluated, Results
+from sessvar_cli.experiments.breakdown import Evaluated, Findings
 from sessvar_cli.experiments.graph import Experiment
 from sessvar_cli.protocols import checks
 from sessvar_cli.protocols.protocol import Protocol, Sample
@@ -22,57 +22,57 @@ WORST = 10  # errors of each kind, for each system and group
 FACES = 24
 
 
-def of_scores(results: Results, path: Path, given: Tree) -> Path:
+def of_scores(findings: Findings, path: Path, given: Tree) -> Path:
     """`given` says what was evaluated. Returns the folder of the parts."""
-    return page.write(path, "Score files", _sections(results), given)
+    return page.write(path, "Score files", _sections(findings), given)
 
 
 def of_experiment(experiment: Experiment, runner: Runner, path: Path, faces: bool) -> Path:
-    config, results = experiment.config, Results.of(experiment)
+    config, findings = experiment.config, Findings.of(experiment)
     if faces:
         contact_sheet.require_faces(config)
-    sections = runner.read(experiment.evaluations, lambda: [*_sections(results), _training(experiment)])
+    sections = runner.read(experiment.evaluations, lambda: [*_sections(findings), _training(experiment)])
     sections[0].tables.insert(0, _protocols(_folds(experiment)))
     sections.insert(-1, _sweeps(experiment, runner))
     if faces:
-        sections.append(_faces(experiment, results))
+        sections.append(_faces(experiment, findings))
     title = config.database or (config.data or path).name
     return page.write(path, title, sections, config.model_dump(mode="json", exclude={"slurm"}))
 
 
-def _sections(results: Results) -> list[Section]:
-    rows = results.rows()
+def _sections(findings: Findings) -> list[Section]:
+    rows = findings.rows()
     headline = tables.results(rows)
     if len({row["norm"] for row in rows}) > 1:
         headline.insert(0, tables.normalisation(rows))
-    details = list(tables.measures(rows, results.options))
-    if pairs := results.comparisons():
+    details = list(tables.measures(rows, findings.options))
+    if pairs := findings.comparisons():
         details.append(tables.comparisons(pairs))
-    trials = results.trials()
+    trials = findings.trials()
     for column, values in conditions.columns(trials).items():
         if 1 < values <= MAX_CONDITIONS:
-            details.append(tables.conditions(results.by_condition(column)))
-    if any(trials.probes.ids) and (errors := results.worst_errors(WORST)):
+            details.append(tables.conditions(findings.by_condition(column)))
+    if any(trials.probes.ids) and (errors := findings.worst_errors(WORST)):
         details.append(tables.worst_errors(errors))
     return [
         Section("Results", headline),
-        Section("Curves", plots=list(_curves(results))),
+        Section("Curves", plots=list(_curves(findings))),
         Section("In detail", details),
     ]
 
 
-def _curves(results: Results) -> Iterator[Plot]:
-    systems = {system.label: _outlines(system, results) for system in results.systems}
-    last = results.systems[0].rows()[-1]
-    norms = dict.fromkeys(system.rows()[-1]["norm"] for system in results.systems)
-    which = f"on {results.reported}, norm {' or '.join(norms)}" + (", for each fold" if "folds" in last else "")
+def _curves(findings: Findings) -> Iterator[Plot]:
+    systems = {system.label: _outlines(system, findings) for system in findings.systems}
+    last = findings.systems[0].rows()[-1]
+    norms = dict.fromkeys(system.rows()[-1]["norm"] for system in findings.systems)
+    which = f"on {findings.reported}, norm {' or '.join(norms)}" + (", for each fold" if "folds" in last else "")
 
     def having(field: str) -> dict[str, list[Outline]]:
         return {name: own for name, own in systems.items() if all(getattr(one, field) is not None for one in own)}
 
     marks = "Marks are the points that the tables quote; one on the frame stands for a rate of 0 or 100%."
     yield Plot.of("det", f"DET curves {which}. {marks}", plots.det(systems))
-    if results.reported == "eval":
+    if findings.reported == "eval":
         yield Plot.of("epc", f"Expected performance {which}.", plots.epc(systems))
     if ranked := having("cmc"):
         yield Plot.of("cmc", f"Cumulative match characteristic {which}.", plots.cmc(ranked))
@@ -84,14 +84,14 @@ def _curves(results: Results) -> Iterator[Plot]:
         yield Plot.of("ece", f"Empirical cross-entropy {which}. At even odds it is Cllr.", plots.ece(calibrated))
 
 
-def _outlines(system: Evaluated, results: Results) -> list[Outline]:
+def _outlines(system: Evaluated, findings: Findings) -> list[Outline]:
     llr = system.rows()[-1]["dev_cllr"] is not None
-    folds = zip(system.decisions("dev"), system.decisions(results.reported), strict=True)
-    return [Outline.of(dev.trials.scores, reported, results.options, llr) for dev, reported in folds]
+    folds = zip(system.decisions("dev"), system.decisions(findings.reported), strict=True)
+    return [Outline.of(dev.trials.scores, reported, findings.options, llr) for dev, reported in folds]
 
 
 def _folds(experiment: Experiment) -> Mapping[str, Protocol]:
-    return getattr(experiment.data, "folds", {}) or {"": experiment.data.protocol}
+    return {name: fold.data.protocol for name, fold in (experiment.folds or {"": experiment}).items()}
 
 
 def _protocols(folds: Mapping[str, Protocol]) -> Table:
@@ -144,16 +144,19 @@ def _training(experiment: Experiment) -> Section:
     return Section("Training", plots=[Plot.of("training", "Each iteration's objective.", figure)])
 
 
-def _faces(experiment: Experiment, results: Results) -> Section:
+def _faces(experiment: Experiment, findings: Findings) -> Section:
     """A spread of the samples, and the two faces of each of the selected system's worst errors."""
     sheets = {"Crops beside their normalised faces.": contact_sheet.spread(experiment, FACES)}
-    system = next(row["system"] for row in results.rows() if row["selected"])
-    errors = [row for row in results.worst_errors(WORST) if (row["system"], row["group"]) == (system, results.reported)]
-    samples = {sample.file: sample for protocol in _folds(experiment).values() for sample in protocol.origins}
-    for kind in dict.fromkeys(row["error"] for row in errors):
-        files = [row[role].split(" | ")[0] for row in errors if row["error"] == kind for role in ("model", "probe")]
-        if all(file in samples for file in files):
-            sheets[f"The worst {kind}s of {system}: each model, then its probe."] = [samples[file] for file in files]
+    system = next(row["system"] for row in findings.rows() if row["selected"])
+    errors = [
+        row for row in findings.worst_errors(WORST) if (row["system"], row["group"]) == (system, findings.reported)
+    ]
+    samples = {(sample.subject, sample.file): sample for sample in experiment.data.origins()}
+    for row in errors:
+        pair = [samples.get((row[f"{role}_person"], row[role].split(" | ")[0])) for role in ("model", "probe")]
+        if pair[0] and pair[1]:
+            caption = f"The worst {row['error']}s of {system}: each model, then its probe."
+            sheets.setdefault(caption, []).extend([pair[0], pair[1]])
     section = Section("Faces")
     for caption, own in sheets.items():
         sheet = contact_sheet.draw(experiment.config, own, columns=4)
