@@ -37,6 +37,7 @@ class Audio(Section):
     cepstra: Count = 20
     deltas: bool = True
     voice_detection: bool = True
+    drop_tones: bool = True
     mean_norm: bool = True
 
 
