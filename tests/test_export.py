@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -79,3 +80,17 @@ def test_exported_embeddings_give_the_same_figures(finished):
     )
     assert [row["threshold"] for row in rows] == pytest.approx([row["threshold"] for row in expected], rel=1e-4)
     assert "has embeddings" in finished.error("export", *GMM, "--format", "ark", "-o", finished.root)
+
+
+def test_each_fold_gets_a_folder(finished):
+    lists = finished.protocol.rename(finished.root / "lists")
+    for fold in ("fold-01", "fold-02"):
+        shutil.copytree(lists, finished.protocol / fold)
+    second = finished.protocol / "fold-02"
+    (second / "dev").rename(second / "was-dev")
+    (second / "eval").rename(second / "dev")
+    (second / "was-dev").rename(second / "eval")
+    finished("export", *GMM, "--format", "5col", "--format", "ubm", "-o", folder := finished.root / "out")
+    assert (folder / "fold-01/gmm-zt/scores-dev.5col").read_text().startswith("p08 ")
+    assert (folder / "fold-02/gmm-zt/scores-dev.5col").read_text().startswith("p12 ")
+    assert (folder / "fold-02/ubm.hdf5").is_file()

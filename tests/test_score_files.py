@@ -286,7 +286,8 @@ def test_a_doubtful_reading_as_bobs_columns_is_announced(saved):
     assert "read as Bob's 'claimed true probe score'" in said
 
 
-def test_lines_are_written_in_order(tmp_path, rng):
-    codes = rng.integers(0, 10, 400_000, np.int32)  # several of DuckDB's batches
+def test_lines_are_written_in_order(tmp_path, rng, monkeypatch):
+    monkeypatch.setattr(bulk, "BATCH", 300_000)
+    codes = rng.integers(0, 10, 400_000, np.int32)
     bulk.write(tmp_path / "digits", [bulk.Coded([(digit,) for digit in "0123456789"], codes)], " ")
     assert np.array_equal(np.fromfile(tmp_path / "digits", np.uint8)[::2] - ord("0"), codes)

@@ -1,8 +1,6 @@
 """Millions of lines of tidy text, read and written by DuckDB."""
 
-import json
-import os
-import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +15,7 @@ from sessvar_cli.errors import UserError
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+BATCH = 2_000_000  # lines that are written at a time
 JOINT = "\x1f"  # between the cells of a group of columns
 
 
@@ -60,8 +59,9 @@ def read(
     numbered = [f"enum_code({cells}::{name})::INTEGER AS {name}" for name, cells in joined.items()]
     numbered += [] if score is None else [f"coalesce(c{score}, 'nan') AS score"]
     values = {}
-    with _connection(path) as (database, plain):
-        options["path"] = plain
+    with _connection() as (database, link):
+        link.symlink_to(path.absolute())  # DuckDB would take some names for patterns, or for addresses
+        options["path"] = str(link)
         try:
             database.execute(f"CREATE TABLE seen AS SELECT {', '.join(distinct)} FROM {source}", options)
             for name in joined:
@@ -79,34 +79,35 @@ def read(
 
 
 def write(path: Path, columns: Sequence[Coded | Array], delimiter: str, header: Sequence[str] = ()) -> None:
-    """Columns of text or of numbers. The text is written as it is, so it must be quoted already."""
+    """Columns of text or of numbers, in order. The text is written as it is, so it must be quoted already."""
     import duckdb
 
-    arrays = {f"c{at}": one.codes if isinstance(one, Coded) else one for at, one in enumerate(columns)}
-    selected = []
-    path.touch()
-    with _connection(path) as (database, plain):
-        database.register("arrays", arrays)
-        for name, column in zip(arrays, columns, strict=True):
-            if not isinstance(column, Coded):
-                selected.append(name)
-                continue
-            texts = [delimiter.join(cells).encode(errors="backslashreplace").decode() for cells in column.values]
-            as_list = "from_json(?, '[\"VARCHAR\"]')"  # much faster than passing a Python list
-            database.execute(f"CREATE TABLE texts_{name} AS SELECT {as_list}", [json.dumps(texts)])
-            selected.append(f"(FROM texts_{name})[{name} + 1]")
-        options = f"HEADER false, DELIMITER '{delimiter}', QUOTE '', ESCAPE '', NULLSTR 'nan', USE_TMP_FILE false"
+    texts = [_texts(column, delimiter) if isinstance(column, Coded) else None for column in columns]
+    arrays = [column.codes if isinstance(column, Coded) else column for column in columns]
+    options = f"FORMAT csv, HEADER false, DELIMITER '{delimiter}', QUOTE '', ESCAPE '', NULLSTR 'nan'"
+    with _connection() as (database, scratch), path.open("wb") as file:
         if header:
-            first_line = delimiter.join(header) + "\n"
-            options += f", PREFIX {_literal(first_line)}, SUFFIX '\n'"
-        try:
-            database.execute(
-                f"COPY (SELECT {', '.join(selected)} FROM arrays) TO {_literal(plain)} (FORMAT csv, {options})"
-            )
-        except duckdb.IOException as error:
-            if number := re.search(r'"errno":"(\d+)"', str(error)):
-                raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from error
-            raise UserError(f"Cannot write to {path.parent}: {error}. Check that there is room.") from error
+            file.write(f"{delimiter.join(header)}\n".encode())
+        for start in range(0, len(arrays[0]), BATCH):
+            batch = {}
+            for at, (text, array) in enumerate(zip(texts, arrays, strict=True)):
+                values = array[start : start + BATCH]
+                batch[f"c{at}"] = np.ascontiguousarray(values) if text is None else text[values]
+            database.register("batch", batch)
+            try:
+                database.execute(f"COPY batch TO {_literal(str(scratch))} ({options})")
+            except duckdb.IOException as error:
+                raise UserError(f"Cannot write to {scratch.parent}. Make room there, or set TMPDIR.") from error
+            with scratch.open("rb") as lines:
+                shutil.copyfileobj(lines, file, 1 << 20)
+            scratch.unlink()
+
+
+def _texts(column: Coded, delimiter: str) -> Array:
+    """The bytes of a file name that are not UTF-8 are written as escapes."""
+    return np.array(
+        [delimiter.join(cells).encode(errors="backslashreplace").decode() for cells in column.values], object
+    )
 
 
 def _joined(group: Sequence[int]) -> str:
@@ -119,8 +120,8 @@ def _literal(text: str) -> str:
 
 
 @contextmanager
-def _connection(path: Path) -> Iterator[tuple["DuckDBPyConnection", str]]:
-    """A database in memory that fetches no extension, and a name for the file that it cannot take for a pattern."""
+def _connection() -> Iterator[tuple["DuckDBPyConnection", Path]]:
+    """A database in memory that fetches no extension, and a free name for a temporary file."""
     import duckdb
 
     settings: dict[str, Any] = {
@@ -129,11 +130,9 @@ def _connection(path: Path) -> Iterator[tuple["DuckDBPyConnection", str]]:
         "temp_directory": "",
     }
     with TemporaryDirectory(prefix="sessvar-") as folder, duckdb.connect(config=settings) as database:
-        link = Path(folder, "text")
-        link.symlink_to(path.absolute())
         database.execute("SET enable_progress_bar = false")
         try:
-            yield database, str(link)
+            yield database, Path(folder, "text")
         except RuntimeError as error:
             if "interrupted" in str(error):  # DuckDB stops at a signal, but drops what its handler raised
                 raise KeyboardInterrupt from error

@@ -46,7 +46,7 @@ class Export:
     def __init__(self, experiment: Experiment, forms: Sequence[str], folder: Path) -> None:
         self.needs: list[Artifact] = []
         self.writers: dict[Path, Writer] = {}
-        for name, fold in (getattr(experiment, "folds", {}) or {"": experiment}).items():
+        for name, fold in (experiment.folds or {"": experiment}).items():
             for form in forms:
                 if form in SCORE_FILES:
                     self._add_scores(fold, folder / name, form)
