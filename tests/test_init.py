@@ -138,6 +138,14 @@ def test_folds_test_everyone_once_and_nobody_dominates(counts, folds, seed):
     assert tested.keys() == {f"p{person}" for person in range(2, len(counts))}
 
 
+def test_spellings_of_one_session_are_one_session(rng):
+    days = ("1", "1.0", "01", "Monday", "monday ")
+    entries = [Entry(f"{p}-{day}", f"p{p}", extra={"session": day}) for p in range(8) for day in days]
+    listed = splitting.split(entries, rng)
+    numbered = {entry.subject: "1" in entry.extra["session"] for entry in listed.entries[f"dev/{MODELS}"]}
+    assert all(("1" in e.extra["session"]) != numbered[e.subject] for e in listed.entries[f"dev/{PROBES}"])
+
+
 def test_folds_are_written_and_what_is_left_out_is_said(study, tmp_path):
     for shot in range(SHOTS, 60):
         Image.fromarray(face(0, shot)).save(study.data / f"p00/{shot}.png")
@@ -210,6 +218,8 @@ def lfw_like(study, folds):
 @pytest.mark.parametrize("folds", [3, 4])
 def test_lfws_pairs_become_folds(study, tmp_path, folds):
     pairs = lfw_like(study, folds)
+    if folds == 3:  # as a spreadsheet saves it
+        pairs.write_text(pairs.read_text().replace("\t", ",").replace("\n", ",\r\n"))
     _, listed = init(study.data, tmp_path / "a", "--cropped", "--trials", pairs)
     assert len(listed.folds) == folds
     assert trials(listed.folds["fold-02"], "eval")[2] == ("p04/p04_0003.jpg", "p06/p06_0001.jpg")

@@ -95,7 +95,9 @@ def test_files_are_found_in_any_case_accent_or_extension(tmp_path):
     for path in (name, "twin.png", "twin.jpg", "v1.2.png"):
         (tmp_path / path).touch()
     locator = Locator(tmp_path, (".jpg", ".png"))
-    assert {locator.find(listed) for listed in ("zoë ann/été 1", "Zoë Ann/Été 1.jpg", name)} == {str(tmp_path / name)}
+    assert {locator.find(listed) for listed in ("zoë ann/été 1", "Zoë\u00a0Ann/Été 1.jpg", name)} == {
+        str(tmp_path / name)
+    }
     assert (locator.find("v1.2"), locator.find("none/x")) == (str(tmp_path / "v1.2.png"), None)
     with pytest.raises(LookupError, match=r"twin\.jpg or twin\.png"):
         locator.find("twin")

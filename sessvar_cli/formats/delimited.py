@@ -106,9 +106,6 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell[:1] in "=+-@'\t\r" and FORMULA.match(cell) else cell
 
 
-_as_text = as_text
-
-
 def _cleaned(row: list[str]) -> list[str]:
     cells = list(map(str.strip, row))
     return [c[1:] if c[:1] == "'" and FORMULA.match(c) else c for c in cells] if "'" in "".join(row) else cells

@@ -32,6 +32,12 @@ def near_twins(*columns: Iterable[str], literal: Container[str] = ()) -> Iterato
                 yield person, f"is {person!r} the same person as {first!r}? {cure}"
 
 
+def canonical(text: str) -> str:
+    """Equal for all texts that may be spellings of one."""
+    plain = _plain(text)
+    return number[1] if (number := WHOLE_NUMBER.fullmatch(plain)) else plain
+
+
 def _plain(person: str) -> str:
     """Without differences of case, accents' composition, kinds of space, invisible marks and a final full stop."""
     text = unicodedata.normalize("NFKC", person).translate(INVISIBLE).casefold()

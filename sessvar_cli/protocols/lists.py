@@ -213,7 +213,7 @@ def _entries(records: Iterable[tuple[str, dict[str, str]]], problems: list[str])
         try:
             subject = next((cells[name] for name in PEOPLE if name in cells), "")
             if not subject or "path" not in cells:
-                raise ValueError("the path or the person is empty")
+                raise ValueError(f"the {'path' if subject else 'person'} is empty")
             extra = {k: v for k, v in cells.items() if k not in OWN_COLUMNS}
             path = cells["path"].replace("\\", "/")
             template = cells.get("template_id", "")

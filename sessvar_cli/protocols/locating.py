@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
+from urllib.parse import quote
 
 from sessvar_cli import registry
 from sessvar_cli.errors import UserError
@@ -61,8 +62,8 @@ class Locator:
 
 
 def fold(text: str) -> str:
-    """Equal for texts that differ only in letter case or in how their accents are composed."""
-    return unicodedata.normalize("NFC", text).casefold()
+    """Equal for texts that differ only in letter case, no-break spaces, or how their accents are composed."""
+    return unicodedata.normalize("NFC", text).casefold().replace("\N{NO-BREAK SPACE}", " ")
 
 
 def suffix_of(listed: str) -> str:
@@ -115,4 +116,5 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[str]:
 
 def _writable(name: str) -> str:
     """A name as a UTF-8 list can hold it: the Latin-1 café is caf%E9."""
-    return UNWRITABLE.sub(lambda match: "".join(f"%{byte:02X}" for byte in os.fsencode(match[0])), name)
+    name = name.encode(errors="surrogateescape").decode(errors="surrogateescape")  # UTF-8 names in an ASCII locale
+    return UNWRITABLE.sub(lambda match: quote(match[0], errors="surrogateescape"), name)

@@ -85,23 +85,25 @@ class TrialProtocol:
 
     def _crossed(self, by_id: Mapping[str, Entry]) -> Lists:
         """Each half of the folds trains on the other, so there are two trainings. Dev is the rest of a fold's half."""
-        numbers = list(range(len(self.folds)))
+        count = len(self.folds)
+        halves = range(count // 2), range(count // 2, count)
         lists = Lists()
-        for index in numbers:
-            if len(numbers) == 3:
-                peers = [index, (index + 1) % 3]
-            else:
-                middle = len(numbers) // 2
-                peers = numbers[:middle] if index < middle else numbers[middle:]
-            names = _ids(trial for other in numbers if other not in peers for trial in self.folds[other])
-            samples = {sample for name in names for sample in self._samples[name]}
-            people = splitting.by_subject(by_id[sample] for sample in samples)
-            shuffled = sorted(people, key=lambda person: zlib.crc32(person.encode()))
-            one = Lists(splitting.training([people[person] for person in shuffled]))
-            self._add_group(one, "dev", [t for other in peers if other != index for t in self.folds[other]], by_id)
+        for index in range(count):
+            peers = [index, (index + 1) % 3] if count == 3 else halves[index in halves[1]]
+            train = [trial for other in range(count) if other not in peers for trial in self.folds[other]]
+            dev = [trial for other in peers if other != index for trial in self.folds[other]]
+            one = Lists(self._training(train, by_id))
+            self._add_group(one, "dev", dev, by_id)
             self._add_group(one, "eval", self.folds[index], by_id)
             lists.folds[fold_name(index)] = one
         return lists
+
+    def _training(self, trials: Sequence[Trial], by_id: Mapping[str, Entry]) -> dict[str, list[Entry]]:
+        """People with one sample stay out: they show no session, and their identity would be taken for one."""
+        samples = {sample for name in _ids(trials) for sample in self._samples[name]}
+        people = splitting.by_subject(by_id[sample] for sample in samples)
+        shuffled = sorted(people, key=lambda person: zlib.crc32(person.encode()))
+        return splitting.training([people[person] for person in shuffled if len(people[person]) > 1])
 
     def _add_group(self, lists: Lists, group: str, trials: Sequence[Trial], by_id: Mapping[str, Entry]) -> None:
         sides = {MODELS: {trial.model for trial in trials}, PROBES: {trial.probe for trial in trials}}

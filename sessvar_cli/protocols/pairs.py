@@ -1,5 +1,6 @@
 """Trial lists as users have them: LFW's pairs, and every kind of key."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ class Trial(NamedTuple):
 def read_folds(path: Path) -> list[list[Trial]]:
     """The trials of each fold. Only LFW's layout can have several."""
     with delimited.open_text(path) as file:
-        rows = delimited.words(file)
+        rows = delimited.words(re.sub("[,;]", " ", line) for line in file)
         _, first = next(rows, (0, []))
         if 1 <= len(first) <= 2 and all(cell.isdecimal() for cell in first):
             return _lfw_folds(path, [int(cell) for cell in first], rows)

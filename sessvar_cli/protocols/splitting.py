@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sessvar_cli.errors import UserError
+from sessvar_cli.formats.identifiers import canonical
 from sessvar_cli.protocols import collecting
 from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.containers import fold_name
@@ -162,7 +163,7 @@ def _with_session(entry: Entry) -> Entry:
 
 
 def _session(entry: Entry) -> str:
-    return entry.extra.get(SESSION, "")
+    return canonical(entry.extra.get(SESSION, ""))
 
 
 def _order(entry: Entry) -> tuple[str, str, str]:
