@@ -63,6 +63,7 @@ class Export:
     def _add_scores(self, experiment: Experiment, folder: Path, form: str) -> None:
         """A folder SYSTEM-NORM for each row of the results table."""
         for evaluation in experiment.evaluations:
+            assert isinstance(evaluation, Evaluate)  # of one fold
             self.needs.append(evaluation)
             for norm in evaluation.sources:
                 for group in evaluation.groups:
