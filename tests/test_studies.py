@@ -15,6 +15,8 @@ from sessvar_cli.errors import UserError
 from sessvar_cli.evaluation import bootstrap
 from sessvar_cli.experiments.graph import Experiment
 from sessvar_cli.reporting import outputs, plots
+from sessvar_cli.reporting.page import Section, write
+from sessvar_cli.reporting.rendering import Table
 from sessvar_cli.workspace import files
 from sessvar_cli.workspace.manifest import Manifest
 
@@ -113,6 +115,12 @@ def test_the_report_is_self_contained_and_names_stay_text(finished):
     assert "Faces" in page.text
     assert "over isv.n_x" not in page.text
     assert page.tags.count("table") == len(list(parts.glob("*.csv")))
+
+
+def test_a_path_that_is_not_utf_8_does_not_stop_a_report(tmp_path):
+    table = Table("Paths", ["path"], [["caf\udce9.png"]])
+    parts = write(tmp_path / "r.html", "caf\udce9", [Section("A", [table])], {})
+    assert (parts / "table-01-paths.csv").read_text() == "path\ncaf?.png\n"
 
 
 def test_show(study):

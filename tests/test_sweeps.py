@@ -47,6 +47,8 @@ def test_protocols_are_chosen_between_only_if_their_trials_are_the_same(finished
 
 def test_a_grid_that_changes_nothing_says_so(finished):
     assert "jfa.n_y changes nothing" in finished.error("sweep", "--system", "isv", "--grid", "jfa.n_y=2,3")
+    assert "jfa.n_y changes nothing" in finished.error("sweep", "--system", "isv", "--grid", "jfa.n_y=2")
+    assert "Chosen" not in finished("sweep", "--system", "isv", "--grid", "evaluation.far=0.1,0.2").stdout
     partly = finished("sweep", "--system", "isv", "--grid", "jfa.n_y=2,3", "--grid", "norm=none,zt")
     assert "jfa.n_y changes nothing" in partly.stderr
 

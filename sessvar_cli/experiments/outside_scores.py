@@ -27,12 +27,14 @@ class OutsideSystem:
     label: str
     files: Mapping[str, ScoreFile]  # by group
     options: Options
+    calibrated: bool = False
     held_out: Array | None = None  # a fusion's cross-validated dev scores, by which it is judged there
 
     def rows(self) -> list[Row]:
         row, _ = self._summary
         fused = {} if self.held_out is None else {"cross_validated": True}
-        return [{"system": self.label, "norm": "none", **row, **fused}]
+        settings = {"calibrate": True} if self.calibrated and not fused else {}
+        return [{"system": self.label, "norm": "none", **row, **fused, "settings": settings}]
 
     def decisions(self, group: str) -> Iterator[Decisions]:
         trials = self._unseen(group)
@@ -80,7 +82,7 @@ def calibrated(*members: OutsideSystem) -> OutsideSystem:
     fitted = calibration.fit(scores["dev"], dev.genuine)
     files = {group: replace(file, score=fitted(scores[group])) for group, file in first.files.items()}
     held_out = calibration.cross_validate(scores["dev"], *_people(dev)) if len(members) > 1 else None
-    return OutsideSystem(first.label, files, replace(first.options, llr=True), held_out)
+    return OutsideSystem(first.label, files, replace(first.options, llr=True), True, held_out)
 
 
 def _people(trials: Trials) -> tuple[Array, Array]:

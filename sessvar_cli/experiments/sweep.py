@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 MAX_POINTS = 10_000
 RECORDS = "sweeps"
+MEASURING = "evaluation."  # these keys move only the further measures
 Grid = Mapping[str, Sequence[Any]]
 
 
@@ -57,7 +58,7 @@ def parse_grid(texts: Sequence[str]) -> Grid:
 def plan(base: Config, grid: Grid) -> list[Case]:
     """The distinct cases of the systems that the grid affects; without a grid, of all systems."""
     cases = _distinct(base, grid)
-    if idle := [key for key in grid if not any(key in case.point for case in cases)]:
+    if idle := [key for key in grid if not any(_depends_on(case, key, grid[key]) for case in cases)]:
         message = (
             f"--grid {', '.join(idle)} changes nothing: every value gives the same result for "
             f"{', '.join(dict.fromkeys(base.systems))}. Sweep a key that these use, or choose another --system."
@@ -65,6 +66,8 @@ def plan(base: Config, grid: Grid) -> list[Case]:
         if all(key in idle or len(values) == 1 for key, values in grid.items()):
             raise UserError(message)
         log.warning(message)
+    for key in (key for key in grid if key.startswith(MEASURING)):
+        log.warning(f"--grid {key} moves neither EER nor HTER, so it is not chosen. --json shows what it does move.")
     return cases
 
 
@@ -78,7 +81,7 @@ def rows(cases: Sequence[Case]) -> list[Row]:
     found = [_row(case) for case in cases]
     for best in ranked(found)[:1]:
         for row in best:
-            row["selected"] = bool(_settings(row)) or "test_keys" not in row
+            row["selected"] = bool(_settings(row)) or not row["point"]
     return found
 
 
@@ -146,6 +149,13 @@ def _distinct(base: Config, grid: Grid) -> list[Case]:
     return [case for case in distinct if case.point] or distinct
 
 
+def _depends_on(case: Case, key: str, values: Sequence[Any]) -> bool:
+    """A key with one value is in every point, so there the experiment must say."""
+    if key not in case.point or case.experiment is None:
+        return False
+    return len(values) > 1 or not case.experiment.idle_keys([key])
+
+
 def _changes_trials(key: str, cases: Sequence[Case]) -> bool:
     """Whether two points that differ in this key alone are tested on different trials."""
     seen: dict[str, str] = {}
@@ -203,7 +213,8 @@ def _row(case: Case) -> Row:
 
 def _settings(row: Row) -> dict[str, Any]:
     """The part of a row's point that may be chosen."""
-    return {key: value for key, value in row["point"].items() if key not in row.get("test_keys", ())}
+    fixed = row.get("test_keys", ())
+    return {key: value for key, value in row["point"].items() if key not in fixed and not key.startswith(MEASURING)}
 
 
 def _typed(case: Case, key: str) -> Any:

@@ -71,7 +71,8 @@ def write(path: Path, title: str, sections: Sequence[Section], config: syntax.Tr
 def _write_csv(table: Table, path: Path) -> None:
     """Without thousands separators, which a spreadsheet may take for decimal commas."""
     rows = [[*row[: table.labels], *(THOUSANDS.sub("", cell) for cell in row[table.labels :])] for row in table.rows]
-    delimited.write(path, table.header, rows)
+    legible = [[cell.encode(errors="replace").decode() for cell in row] for row in rows]  # a path may not be UTF-8
+    delimited.write(path, table.header, legible)
 
 
 def _slug(title: str) -> str:

@@ -142,6 +142,7 @@ def measures(rows: Sequence[Row], options: Options) -> Iterator[Table]:
 
 def conditions(rows: Sequence[Row]) -> Table:
     column, side = rows[0]["column"], rows[0]["side"]
+    same = side == "same"
     names = text("system", "norm", "group") | {f" {column}": lambda row: row["value"] or "(none)"}
     figures = {
         "HTER": number("hter"),
@@ -149,21 +150,15 @@ def conditions(rows: Sequence[Row]) -> Table:
         "95% interval": interval("far_interval"),
         "FRR": number("frr"),
         "95% interval ": interval("frr_interval"),
+        **({"FAR, worst / best": number("far_ratio"), "FRR, worst / best": number("frr_ratio")} if same else {}),
         **failures(rows, [""]),
         "genuine": count("genuine"),
         "impostor": count("impostor"),
     }
     notes = [f"By {SIDES[side]} {column}, at the threshold of all of dev."]
-    if side == "same":
-        notes.append(
-            f"Impostor trials between people of different {column} are in no row; --by pair:{column} has them."
-        )
-    notes += dict.fromkeys(
-        f"{row['system']}, worst to best: FAR {_ratio(row['far_ratio'])}, FRR {_ratio(row['frr_ratio'])}."
-        for row in rows
-    )
-    if any(None in (row["far_ratio"], row["frr_ratio"]) for row in rows):
-        notes.append("undefined: the best row has no errors, or there is only one.")
+    if same:
+        notes.append(f"Impostor trials across groups are in no row; --by pair:{column} has them.")
+        notes.append("There is no ratio where the best group has no errors.")
     return Table.of(f"Error rates by {column}", rows, names, figures, notes + failure_note(rows))
 
 
@@ -259,10 +254,6 @@ def _setting(key: str, row: Row) -> str:
 
 def _threshold(row: Row) -> str:
     return f"{row['threshold']:.4g}"
-
-
-def _ratio(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.2f} to 1"
 
 
 def _counts(rows: Sequence[Row], group: str) -> Iterator[str]:
