@@ -202,7 +202,7 @@ def test_the_config_beats_slurms_variables_and_its_text_stays_text(study, slurm,
         assert fact in shown["train-ubm"]
     assert "ArrayTaskId" not in shown["train-ubm"]
     for fact in ("TimeLimit=00:09:00", "Nice=3", "ArrayTaskId=0-1"):  # where the config is silent, a variable counts
-        assert fact in shown["extract"]
+        assert fact in shown["stats"]
     assert not list(study.root.rglob("ran"))
 
 
@@ -269,13 +269,35 @@ def test_gc_of_unused_artifacts_asks_and_spares_running_jobs_and_foreign_files(f
     assert not finished.built()
 
 
-def test_dropped_features_return_only_when_needed(finished, reference):
+def test_cheap_features_pass_through_memory_unless_they_are_asked_for(finished, reference, monkeypatch):
+    assert not list(finished.work.glob("extract/*/*.h5"))
+    assert "done, in memory" in finished("status").stdout
+    in_memory = {"relevance": 3, "ubm__vectors": 5000, "scoring": "exact", "systems": "gmm"}
+    finished("run", **in_memory)
+    expected = finished.digests(**in_memory)
+    finished("extract", "--shard", "0/2")
+    assert "1 of 2 shards missing" in finished("status").stdout
+    finished("extract")
+    assert len(list(finished.work.glob("extract/*/*.h5"))) == 4
+    assert not finished.built()
+    with monkeypatch.context() as patch:
+        patch.delattr("sessvar_cli.frontend.dct.dct_features")
+        for stage in ("train-ubm", "stats", "enroll", "score", "znorm"):
+            finished(stage, "--force", **in_memory)
+    assert finished.digests(**in_memory) == expected
     finished("gc", "--drop-features", "--yes")
     assert not list(finished.work.glob("extract/*/*.h5"))
-    assert "arrays were dropped" in finished("status").stdout
-    assert not finished.built()
-    assert not [name for name in finished.built(isv__n_x=5) if "extract" in name]
-    assert "Run first: sessvar extract" in finished.error("train-ubm", ubm__components=4)
-    assert "extract (test)" in finished.built(ubm__components=4)
     assert not finished.built()
     assert finished.digests() == reference.digests()
+
+
+def test_other_features_that_were_dropped_return_only_when_needed(study, monkeypatch):
+    monkeypatch.setattr("sessvar_cli.modalities.face.crops.BlockDct.cheap", False)
+    study("run", "--system", "isv")
+    study("gc", "--drop-features", "--yes")
+    assert not list(study.work.glob("extract/*/*.h5"))
+    assert "arrays were dropped" in study("status").stdout
+    assert not [name for name in study.built(isv__n_x=5) if "extract" in name]
+    assert "Run first: sessvar extract" in study.error("train-ubm", ubm__components=4)
+    assert "extract (test)" in study.built("--system", "isv", ubm__components=4)
+    assert not study.built("--system", "isv")

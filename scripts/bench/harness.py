@@ -16,7 +16,7 @@ from sessvar_cli.experiments.graph import Experiment
 from sessvar_cli.models.gmm import GMM
 from sessvar_cli.models.statistics import Sessions
 from sessvar_cli.stages.runner import Runner
-from sessvar_cli.stages.shards import Selection, unstack
+from sessvar_cli.stages.shards import Selection, vectors_of
 from sessvar_cli.systems.mixture import STATISTICS, statistics
 from sessvar_cli.workspace.executors import Executor
 
@@ -58,7 +58,7 @@ class Bench:
     def features(self):
         """Of 256 images that the UBM has not seen."""
         test = self.experiment("extract").stage("extract")[1]
-        return [vectors for index in range(4) for vectors in unstack(test.stored(index).read())]
+        return [vectors for index in range(4) for vectors in vectors_of(test.stored(index), range(64))]
 
     @cached_property
     def training(self):

@@ -49,7 +49,7 @@ def run(request: Request, until: str | None, force: bool, as_json: bool) -> None
     earlier = [one for one in experiment.artifacts() if position(one.stage) < position(last)]
     with request.runner() as runner:
         redo = [*named, *([] if until else earlier)] if force else []
-        runner.run([*(one for one in earlier if not one.dropped), *named], redo)
+        runner.run([*(one for one in earlier if not (one.dropped or one.optional)), *named], redo)
         rows = runner.read(experiment.evaluations, experiment.rows) if last == "evaluate" else []
     runs.remember(experiment, request.source, request.assignments)
     if rows or as_json:

@@ -24,7 +24,7 @@ from sessvar_cli.stages.normalising import Calibrate, Znorm
 from sessvar_cli.stages.reading import Sources
 from sessvar_cli.stages.scatter import Analyze
 from sessvar_cli.stages.shards import PerSample, SampleSet
-from sessvar_cli.stages.signals import Extract, ImportFeatures, Preprocess
+from sessvar_cli.stages.signals import CheapExtract, Extract, ImportFeatures, Preprocess
 from sessvar_cli.systems.base import System, declare
 from sessvar_cli.systems.steps import Census
 from sessvar_cli.workspace.artifact import Artifact, with_ancestors
@@ -155,7 +155,8 @@ class Experiment:
         if not system.front.has_signal:
             return self._shared(ImportFeatures(self.config, samples, system.front))
         signals = self._shared(Preprocess(self.config, samples, system.front))
-        return self._shared(Extract(signals, system.front))
+        extract = CheapExtract if system.front.cheap and system.front.length else Extract
+        return self._shared(extract(signals, system.front))
 
     @cached_property
     def _protocol(self) -> Protocol:

@@ -22,6 +22,7 @@ class FrontEnd(ABC):
     modality: ClassVar[str]
     Options: ClassVar[type[BaseModel] | None] = None  # its own section, which has its registered name
     has_signal: ClassVar[bool] = True  # whether `preprocess` has anything to store before `extract`
+    cheap: ClassVar[bool] = False  # whether `extract` takes less time than reading its vectors from disk
 
     name: str
     options: Any

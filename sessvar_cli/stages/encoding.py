@@ -10,7 +10,7 @@ from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.stages.loader import StoredModels, SystemLoader
 from sessvar_cli.stages.matching import Blueprint
 from sessvar_cli.stages.reading import Sources, reading_keys
-from sessvar_cli.stages.shards import PerSample, SampleSet, unstack
+from sessvar_cli.stages.shards import PerSample, SampleSet, vectors_of
 from sessvar_cli.systems.base import System, stacked
 from sessvar_cli.systems.embedding import EmbeddingSystem
 from sessvar_cli.workspace import files
@@ -57,8 +57,8 @@ def embeddings_of(blueprint: Blueprint) -> dict[Sample, Array]:
 
 
 def _of_features(load: SystemLoader, features: files.Stored) -> Arrays:
-    shard = features.read()
-    return stacked(map(load().measured, unstack(shard))) | {"ids": shard["ids"]}
+    ids = features.read("ids")["ids"]
+    return stacked(map(load().measured, vectors_of(features, range(len(ids))))) | {"ids": ids}
 
 
 def _of_samples(load: SystemLoader, sources: Sources) -> Arrays:

@@ -12,7 +12,7 @@ from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.models.corpus import Batch, Corpus
 from sessvar_cli.stages.loader import StoredModels, SystemLoader
 from sessvar_cli.stages.reading import Sources
-from sessvar_cli.stages.shards import PerSample, Rows, SampleSet, Selection, batches, holding, identity, unstack
+from sessvar_cli.stages.shards import PerSample, Rows, SampleSet, Selection, batches, holding, identity, vectors_of
 from sessvar_cli.systems.base import System, stacked
 from sessvar_cli.systems.steps import Step, TrainingData
 from sessvar_cli.workspace import digests, memo
@@ -153,7 +153,7 @@ class _Encoded:
     def __call__(self) -> Any:
         system = self.load()
         if self.from_features:
-            samples = stacked(map(system.measured, self.selection.load("features")["features"]))
+            samples = stacked(map(system.measured, self.selection.features()["features"]))
         else:
             samples = self.selection.load(*system.fields)
         return self.make(system, samples, self.selection.owner)
@@ -166,24 +166,23 @@ def _with_lengths(
 
 
 def _draw(wanted: Rows, quota: int, seed: list[int]) -> Array:
-    shard = wanted.stored.read("features", "lengths")
-    vectors = shard["features"]
-    if len(wanted.rows) < len(shard["lengths"]):
-        samples = unstack(shard)
-        vectors = np.concatenate([samples[row] for row in wanted.rows])
-    if quota >= len(vectors):
-        return vectors
-    return vectors[np.sort(np.random.default_rng(seed).choice(len(vectors), quota, replace=False))]
+    """Random vectors from some of a shard's samples, in their order."""
+    lengths = wanted.stored.read("lengths")["lengths"][wanted.rows]
+    ends = lengths.cumsum()
+    chosen = np.sort(np.random.default_rng(seed).choice(ends[-1], min(quota, ends[-1]), replace=False))
+    picks = np.split(chosen, chosen.searchsorted(ends[:-1]))
+    drawn = [sample for sample, own in enumerate(picks) if len(own)]
+    samples = vectors_of(wanted.stored, [wanted.rows[sample] for sample in drawn])
+    firsts = ends - lengths
+    return np.concatenate([vectors[picks[i] - firsts[i]] for i, vectors in zip(drawn, samples, strict=True)])
 
 
 def _crops(frames: int, job: tuple[Rows, Array, int]) -> tuple[Array, Array]:
     """A crop from each of a shard's rows that was acquired. A short sample repeats."""
     wanted, people, seed = job
-    shard = wanted.stored.read("features", "lengths")
-    acquired = shard["lengths"][wanted.rows] > 0
-    rows = np.array(wanted.rows)[acquired]
-    lengths = shard["lengths"][rows]
-    firsts = shard["lengths"].cumsum()[rows] - lengths
+    samples = list(vectors_of(wanted.stored, wanted.rows))
+    acquired = np.array([len(vectors) > 0 for vectors in samples])
+    lengths = np.array([len(vectors) for vectors in samples])[acquired]
     starts = np.random.default_rng(seed).integers(np.where(lengths < frames, lengths, lengths - frames + 1))
     offsets = (starts[:, None] + np.arange(frames)) % lengths[:, None]
-    return shard["features"][firsts[:, None] + offsets], people[acquired]
+    return np.concatenate(samples)[(lengths.cumsum() - lengths)[:, None] + offsets], people[acquired]

@@ -49,12 +49,13 @@ class Templates:
     role: str
     selection: Selection | None  # None for a system that reads only the trials
 
-    def load(self, fields: Sequence[str]) -> tuple[Arrays, Array, Array]:
+    def load(self, fields: Sequence[str], features: bool = False) -> tuple[Arrays, Array, Array]:
         """The samples, their owners, and each template's number of vectors."""
         if self.selection is None:
             names = files.encode(f"{self.group}/{self.role}/{id}" for id in self.ids)
             return {"templates": names}, np.arange(len(names)), np.ones(len(names), np.int64)
-        samples, owner = self.selection.load(*fields), self.selection.owner
+        samples = self.selection.features() if features else self.selection.load(*fields)
+        owner = self.selection.owner
         return samples, owner, np.bincount(owner, samples["lengths"]).astype(np.int64)
 
 
@@ -130,7 +131,7 @@ class Score(ByTemplate):
 
 def prepare(system: System, templates: Templates) -> tuple[Array, Array]:
     """The probes, and each one's number of vectors."""
-    samples, owner, lengths = templates.load(["features"] if system.probes_with_features else system.fields)
+    samples, owner, lengths = templates.load(system.fields, system.probes_with_features)
     return system.prepare(samples, owner), lengths
 
 

@@ -99,7 +99,7 @@ class Runner:
         setbacks: Counter[str] = Counter()
         while todo := pending(_refreshed(plan), targets):
             same_stage = [artifact for artifact in todo if artifact.stage == todo[0].stage]
-            buildable = [artifact for artifact in same_stage if all(one.ready for one in artifact.inputs)]
+            buildable = [artifact for artifact in same_stage if all(one.usable for one in artifact.inputs)]
             try:
                 quick += self._build(buildable, Shard(), fresh, NOTEWORTHY)
                 setbacks.update(f"{artifact.folder} keeps changing." for artifact in buildable if not artifact.ready)
@@ -121,9 +121,13 @@ class Runner:
         failures = []
         quick = []
         for artifact in artifacts:
+            if failures and not all(one.usable for one in artifact.inputs):
+                continue
             started = time.perf_counter()
             try:
                 artifact.refresh()
+                for one in artifact.inputs:
+                    one.note_use()
                 made = build(artifact, self.executor, shard, adopt=artifact not in fresh)
             except Problems as problems:
                 failures.append(problems)
@@ -149,8 +153,8 @@ def check(targets: Sequence[Artifact]) -> list[Artifact]:
 
 def pending(plan: Sequence[Artifact], targets: Sequence[Artifact] = ()) -> list[Artifact]:
     """What is left to build, in order. Arrays that were dropped on purpose return only when something reads them."""
-    wanted = [artifact for artifact in plan if not artifact.dropped or artifact in targets]
-    return in_order(needed(wanted))
+    wanted = [artifact for artifact in plan if not (artifact.dropped or artifact.optional) or artifact in targets]
+    return in_order(needed(wanted, targets))
 
 
 def _refreshed(plan: Sequence[Artifact]) -> Sequence[Artifact]:

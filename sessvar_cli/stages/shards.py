@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
+from sessvar_cli.modalities.extraction import FrontEnd
 from sessvar_cli.protocols.protocol import Protocol, Sample
 from sessvar_cli.workspace import digests
 from sessvar_cli.workspace.artifact import Artifact
@@ -87,7 +88,7 @@ class PerSample(Artifact):
         self.parts = [f"{index:05}" for index in range(len(samples.shards))]
 
     def lineage(self, index: int) -> str:
-        source = self.source and self.source.stored(index).digest
+        source = self.source and self.source.record(index)["digest"]
         models: Sequence[str | None] = [model.stored().digest for model in self.models] or (None,)
         return digests.of_value([self.family, self.samples.digests[index], [source, *models]])
 
@@ -120,18 +121,50 @@ class Selection:
         return cls(list(found.values()), np.arange(len(groups)).repeat([len(group) for group in groups]))
 
     def load(self, *fields: str) -> Arrays:
-        """Datasets with one row for each sample, and `lengths`. A row of `features` is a sample's vectors."""
+        """Datasets with one row for each sample, and `lengths`."""
         loaded: Arrays = {}
         for stored, rows, places in self.sources:
-            shard = stored.read("lengths", *fields)
-            if "features" in shard:
-                shard["features"] = np.fromiter((vectors.copy() for vectors in unstack(shard)), object)
-            for name, array in shard.items():
+            for name, array in stored.read("lengths", *fields).items():
                 if name not in loaded:
                     loaded[name] = np.empty((len(self.owner), *array.shape[1:]), array.dtype)
                 for row, place in zip(rows, places, strict=True):
                     loaded[name][place] = array[row]
         return loaded
+
+    def features(self) -> Arrays:
+        """`lengths`, and `features`, of which each row is an array: one sample's vectors."""
+        features = np.empty(len(self.owner), object)
+        for stored, rows, places in self.sources:
+            for place, vectors in zip(places, vectors_of(stored, rows), strict=True):
+                features[place] = vectors.copy()
+        return {"features": features, "lengths": np.array([len(vectors) for vectors in features], np.int64)}
+
+
+@dataclass(frozen=True)
+class Unextracted(Stored):
+    """Stands for a shard of features that is not on disk, and whose samples all have as many vectors."""
+
+    front: FrontEnd
+    signals: Stored
+
+    def read(self, *names: str) -> Arrays:
+        """Its `ids` and `lengths`. `vectors_of` gives the features."""
+        shard = self.signals.read("ids", "lengths")
+        return shard | {"lengths": np.where(shard["lengths"] > 0, self.front.length or 0, 0)}
+
+
+def vectors_of(features: Stored, rows: Iterable[int]) -> Iterator[Array]:
+    """The feature vectors of some of a shard's samples, one sample at a time, so that each stays in the cache."""
+    if isinstance(features, Unextracted):
+        signals = unstack(features.signals.read("signals", "lengths"), "signals")
+        return (extracted(features.front, signals[row]) for row in rows)
+    samples = unstack(features.read("features", "lengths"))
+    return (samples[row] for row in rows)
+
+
+def extracted(front: FrontEnd, signal: Array) -> Array:
+    """No vectors for a sample that was not acquired."""
+    return np.asarray(front.extract(signal), np.float32) if len(signal) else np.empty((0, front.dimensions), np.float32)
 
 
 def holding(artifacts: Sequence[PerSample], samples: Iterable[Sample]) -> list[PerSample]:

@@ -10,9 +10,10 @@ from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.config.schema import Config
 from sessvar_cli.modalities.extraction import FrontEnd, plug_in_keys
 from sessvar_cli.stages.reading import Sources, reading_keys
-from sessvar_cli.stages.shards import PerSample, SampleSet, unstack
+from sessvar_cli.stages.shards import PerSample, SampleSet, Unextracted, extracted, unstack
 from sessvar_cli.workspace import files
 from sessvar_cli.workspace.artifact import Task
+from sessvar_cli.workspace.optional import OptionalArtifact
 
 
 class Preprocess(PerSample):
@@ -49,6 +50,11 @@ class Extract(PerSample):
         return partial(_extract, self.front, self.signals.stored(index))
 
 
+class CheapExtract(OptionalArtifact, Extract):
+    def in_memory(self, index: int) -> files.Stored:
+        return Unextracted(self.path(index), self.record(index)["digest"], self.front, self.signals.stored(index))
+
+
 def _preprocess(front: FrontEnd, dataset: str, sources: Sources) -> Arrays:
     signals = sources.convert(
         lambda decoded, sample: front.normalise(decoded, sample.marks),
@@ -59,8 +65,7 @@ def _preprocess(front: FrontEnd, dataset: str, sources: Sources) -> Arrays:
 
 def _extract(front: FrontEnd, source: files.Stored) -> Arrays:
     shard = source.read()
-    nothing = np.empty((0, front.dimensions), np.float32)
-    vectors = [front.extract(signal) if len(signal) else nothing for signal in unstack(shard, "signals")]
+    vectors = [extracted(front, signal) for signal in unstack(shard, "signals")]
     return _end_to_end("features", vectors) | {"ids": shard["ids"]}
 
 

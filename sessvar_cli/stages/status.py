@@ -17,7 +17,9 @@ def describe(artifact: Artifact, own: Collection[str] = ()) -> str:
     """
     if artifact.ready:
         return "done"
-    if artifact.dropped:
+    if artifact.optional and not artifact.sizes:
+        return "done, in memory when it is needed" if artifact.current else f"to do: {_reason(artifact, own)}"
+    if artifact.dropped and not artifact.optional:
         return "done, but its arrays were dropped"
     waiting = [one for one in artifact.inputs if not one.current]
     if artifact.manifest and not artifact.current:

@@ -24,6 +24,7 @@ class Artifact:
     stage: str
     version: int = 1  # raised whenever the stage's output changes
     serial: bool = False  # whether its parts take too much memory to be made side by side
+    optional: bool = False  # whether its readers can do without its files
     parts: Sequence[str] = ("model",)  # the files, without ".h5"
 
     def __init__(
@@ -120,6 +121,11 @@ class Artifact:
         return self.current and self.sizes == {name: part["size"] for name, part in self.complete.parts.items()}
 
     @property
+    def usable(self) -> bool:
+        """Whether what follows it can be built now."""
+        return self.ready
+
+    @property
     def dropped(self) -> bool:
         return self.current and not self.ready and (self.folder / DROPPED).exists()
 
@@ -145,18 +151,8 @@ class Artifact:
         for index, name in enumerate(self.parts):
             if not (header := self.published(index)):
                 return False
-            parts[name] = {"digest": header["digest"], "size": self.sizes[name], "rows": header["rows"]}
-        manifest = Manifest(
-            stage=self.stage,
-            label=self.label,
-            settings=self.settings,
-            data=self.data,
-            inputs=self._input_digests(),
-            parts=parts,
-            created=datetime.now(UTC).isoformat(timespec="milliseconds"),
-            sessvar=__version__,
-        )
-        manifest.write(self.folder)
+            parts[name] = {"digest": self._part_digest(index, header), "size": self.sizes[name], "rows": header["rows"]}
+        self._manifest_of(parts).write(self.folder)
         for name in (CHECKPOINT, DROPPED):
             (self.folder / name).unlink(missing_ok=True)
         self.refresh()
@@ -168,6 +164,24 @@ class Artifact:
             path.unlink(missing_ok=True)
         self.refresh()
 
+    def note_use(self) -> None:
+        """Called before anything is built from it."""
+
+    def _part_digest(self, index: int, header: files.Header) -> str:
+        return header["digest"]
+
+    def _manifest_of(self, parts: dict[str, dict[str, Any]]) -> Manifest:
+        return Manifest(
+            stage=self.stage,
+            label=self.label,
+            settings=self.settings,
+            data=self.data,
+            inputs=self._input_digests(),
+            parts=parts,
+            created=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            sessvar=__version__,
+        )
+
     def _input_digests(self) -> dict[str, str]:
         return {one.name: one.complete.digest for one in self.inputs}
 
@@ -177,9 +191,9 @@ def with_ancestors(targets: Sequence[Artifact]) -> list[Artifact]:
     return _walk(targets, lambda _: True)
 
 
-def needed(targets: Sequence[Artifact]) -> list[Artifact]:
-    """What must be built, in order, for the targets to be ready."""
-    return _walk(targets, lambda artifact: not artifact.ready)
+def needed(targets: Sequence[Artifact], asked: Sequence[Artifact] = ()) -> list[Artifact]:
+    """What must be built, in order, for the targets to be usable. An optional artifact only if it is `asked` for."""
+    return [one for one in _walk(targets, lambda artifact: not artifact.ready) if not one.optional or one in asked]
 
 
 def _merged(*mappings: Mapping[str, Any]) -> dict[str, Any]:

@@ -48,6 +48,8 @@ class FaceCrop(FrontEnd):
 class BlockDct(FaceCrop):
     """The paper's (section 2.1)."""
 
+    cheap = True
+
     features: Features
 
     def extract_keys(self) -> Keys:
@@ -81,6 +83,8 @@ class BlockDct(FaceCrop):
 
 class Pixels(FaceCrop):
     """For networks: the rows of the face itself."""
+
+    cheap = True
 
     def extract_keys(self) -> Keys:
         return {"input": "pixels"}
