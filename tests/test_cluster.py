@@ -156,7 +156,7 @@ def mock_slurm(tmp_path, monkeypatch):
     """sbatch puts every job on the cluster `far`; squeue gives it the state in the variable STATE."""
     scripts = {
         "sbatch": 'echo "7;far"',
-        "squeue": '[[ "$*" = *--clusters=far* ]] && echo "CLUSTER: far" && echo "7 sessvar-extract $STATE"',
+        "squeue": '[[ "$*" = *--clusters=far* ]] && echo "CLUSTER: far" && echo "7 sessvar-train-ubm $STATE"',
     }
     for name, script in scripts.items():
         (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
@@ -169,7 +169,7 @@ def test_a_job_is_queued_in_every_state_until_it_ends(study, mock_slurm, monkeyp
     live = ["COMPLETING", "REQUEUED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT", "STAGE_OUT", "STOPPED"]
     for state in (*live, "COMPLETED", "CANCELLED", "OUT_OF_MEMORY", "TIMEOUT"):
         monkeypatch.setenv("STATE", state)
-        assert [job.stage for job, _ in jobs.queued(study.work)] == ["extract"] * (state in live)
+        assert [job.stage for job, _ in jobs.queued(study.work)] == ["train-ubm"] * (state in live)
 
 
 @pytest.fixture

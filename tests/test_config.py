@@ -115,3 +115,9 @@ def test_paths_in_variants_are_relative_to_their_file_and_names_of_models_are_no
     assert loading.resolve_system(config, "a")[1].scores.dev == tmp_path / "d"
     assert loading.resolve_system(config, "b")[1].packed.root == tmp_path / "m.h5"
     assert load(tmp_path, "pretrained.model: SFace").pretrained.model == "sface"
+
+
+def test_jfas_sizes_follow_the_number_of_people(study):
+    keys = {"systems": "jfa", "jfa__n_x": "auto", "jfa__n_y": "auto"}
+    assert study.rows(**keys)[0]["settings"].items() >= {"jfa.n_x": 1, "jfa.n_y": 1}.items()
+    assert study.rows(**keys, jfa__learn_d="false")[0]["settings"].items() >= {"jfa.n_x": 25, "jfa.n_y": 2}.items()

@@ -47,7 +47,7 @@ def embeddings_of(blueprint: Blueprint) -> dict[Sample, Array]:
     """Of an embedding system whose artifacts are built: each acquired sample's, before any back end."""
     system = blueprint.system.load(StoredModels({name: one.stored() for name, one in blueprint.trained.items()}))
     assert isinstance(system, EmbeddingSystem)
-    found = {}
+    found: dict[Sample, Array] = {}
     for artifact in blueprint.encoded:
         for index, samples in enumerate(artifact.samples.shards):
             shard = artifact.stored(index).read("lengths", *system.fields)

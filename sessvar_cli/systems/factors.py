@@ -27,7 +27,8 @@ class IsvOptions(Section):
 
 
 class JfaOptions(IsvOptions):
-    n_y: AutoRank = 10
+    n_x: AutoRank = "auto"
+    n_y: AutoRank = "auto"
     learn_d: bool = True
 
 
@@ -105,8 +106,12 @@ class TrainJfa(TrainIsv):
 
     @staticmethod
     def sizes(options: JfaOptions, census: Census) -> dict[str, int]:  # type: ignore[override]
-        n_y = max(1, min(40, len(census.people) // 4)) if options.n_y == "auto" else options.n_y
-        return TrainIsv.sizes(options, census) | {"n_y": n_y}
+        """`auto` follows the number of people: as n_x nears it, U takes in the identities and a learnt D collapses."""
+        n_x = TrainIsv.sizes(options, census)["n_x"]
+        auto = max(1, min(40, len(census.people) // (5 if options.learn_d else 4)))
+        if options.n_x == "auto" and options.learn_d:
+            n_x = min(n_x, auto)
+        return {"n_x": n_x, "n_y": auto if options.n_y == "auto" else options.n_y}
 
     def problems(self) -> Iterator[str]:
         yield from super().problems()
