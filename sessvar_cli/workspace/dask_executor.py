@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 from distributed import Client, KilledWorker
+from distributed.scheduler import NoWorkerError
 
 from sessvar_cli import __version__
 from sessvar_cli.errors import UserError
@@ -54,12 +55,9 @@ class DaskExecutor(executors.Executor):
             return future.result()
         except KilledWorker as error:
             raise UserError("Dask workers keep dying on one task. Give them more memory and run again.") from error
-        except Exception as error:
-            if type(error).__name__ == "NoWorkerError":  # older versions of distributed lack the class
-                raise UserError(
-                    f"{self._address} had no worker for longer than its no-workers-timeout. Start some and run again."
-                ) from error
-            raise
+        except NoWorkerError as error:
+            cause = f"{self._address} had no worker for longer than its no-workers-timeout."
+            raise UserError(f"{cause} Start some and run again.") from error
 
     @contextmanager
     def _scheduler(self) -> Iterator[None]:
