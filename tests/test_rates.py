@@ -108,6 +108,10 @@ def test_the_paired_test_finds_a_real_gain_and_no_other():
     assert np.mean([p_value(seed, 0.7) < 0.05 for seed in range(20)]) >= 0.9
 
 
+def test_resamples_that_all_agree_give_no_interval():
+    assert bootstrap.interval(np.full(100, 50.0), 2) is None
+
+
 def test_a_dev_set_without_errors_gets_no_interval_and_selects_the_normalised_row(rng):
     row, _ = summary.summarise(lambda _: population(rng, people=5, shift=50), ["dev"], summary.Options())
     assert (row["dev_eer"], row["dev_eer_interval"]) == (0, None)

@@ -14,7 +14,7 @@ from sessvar_cli.reporting import studies
 
 def swept(point, risk, **more):
     row = {"system": "isv", "norm": "zt", "dev_eer": risk, "eval_hter": None, "dev_risk": risk, "selected": False}
-    return row | {"point": point} | more
+    return row | {"point": point, "dev_genuine": 1000} | more
 
 
 def test_a_setting_is_judged_over_every_split_and_no_split_is_chosen():

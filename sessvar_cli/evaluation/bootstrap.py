@@ -33,13 +33,16 @@ def resample_eer(trials: Trials, resamples: int, rng: np.random.Generator) -> Ar
 
 
 def interval(values: Array, people: int) -> tuple[float, float] | None:
-    """The 95% percentile interval, widened for few people as Student's t widens a normal one."""
+    """The 95% percentile interval, widened for few people as Student's t widens a normal one.
+
+    None when the resamples all agree, which shows only that there are too few people or errors.
+    """
     values = values[~np.isnan(values)]
     if people < 2 or not len(values):
         return None
     tail = scipy.special.ndtr(np.sqrt(people / (people - 1)) * scipy.special.stdtrit(people - 1, 0.025))
     low, high = np.quantile(values, [tail, 1 - tail])
-    return float(low), float(high)
+    return (float(low), float(high)) if low < high else None
 
 
 def p_value(differences: Array, people: int) -> float:
@@ -52,18 +55,22 @@ def p_value(differences: Array, people: int) -> float:
 
 def rates(trials: Trials, thresholds: Array, resamples: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """FAR and FRR, (thresholds, resamples); NaN where a resample lacks the class."""
-    people, bins = trials.people, len(thresholds) + 1
+    people = trials.people
+    bins = len(thresholds) + 1
     claimants, claimant_number = np.unique(trials.model_person, return_inverse=True)
     genuine = np.zeros((bins, people))
     impostor = scipy.sparse.csr_array((bins * len(claimants), people), dtype=np.float32)
     for part, claimed, true in trials.chunks():
-        passed, scored = thresholds.searchsorted(trials.score[part], "right"), ~np.isnan(trials.score[part])
-        same, other = scored & (claimed == true), scored & (claimed != true)
+        passed = thresholds.searchsorted(trials.score[part], "right")
+        scored = ~np.isnan(trials.score[part])
+        same = scored & (claimed == true)
+        other = scored & (claimed != true)
         np.add.at(genuine, (passed[same], true[same]), 1)
         cells = passed[other] * len(claimants) + claimant_number[trials.model[part][other]], true[other]
         impostor += scipy.sparse.csr_array((np.ones(len(cells[1]), np.float32), cells), shape=impostor.shape)
 
-    step, counts = max(1, BLOCK // max(impostor.shape)), []
+    step = max(1, BLOCK // max(impostor.shape))
+    counts = []
     for start in range(0, resamples, step):
         draws = rng.multinomial(people, np.full(people, 1 / people), min(step, resamples - start))
         draws = draws.T.astype(np.float32)
