@@ -4,9 +4,9 @@ import json
 import numpy as np
 import pytest
 from conftest import sessvar
-from scipy.signal import lfilter
+from scipy.signal import chirp, lfilter
 
-from sessvar_cli.frontend import filterbanks
+from sessvar_cli.frontend import filterbanks, tones
 from sessvar_cli.modalities.speech import audio
 from sessvar_cli.protocols import databases
 
@@ -238,3 +238,42 @@ def test_a_long_recording_is_decoded_and_framed_in_pieces_without_seams():
     decoded = audio.decode(encoded(wave, subtype="FLOAT"))
     whole, part = (filterbanks.filterbanks(samples, 24)[0] for samples in (decoded, wave[160 * 7000 : 160 * 7500]))
     np.testing.assert_allclose(whole[7000 : 7000 + len(part)], part, atol=1e-3)
+
+
+def sines(*frequencies, seconds=1.0):
+    time = np.arange(int(16000 * seconds)) / 16000
+    return sum(0.2 * np.sin(2 * np.pi * frequency * time) for frequency in frequencies).astype(np.float32)
+
+
+TONES = {
+    "ring": sines(440, 480),
+    "beep": sines(697, 1209, seconds=0.1),
+    "buzzer": np.sign(sines(330)) / 4,
+    "sweep": chirp(np.arange(16000) / 16000, 300, 1, 1100).astype(np.float32) / 4,
+    "in noise": sines(425) + 0.008 * np.random.default_rng(0).standard_normal(16000, np.float32),
+    "long": sines(1000, seconds=20),
+}
+
+
+@pytest.mark.parametrize("name", TONES)
+@pytest.mark.parametrize("start", [0, 7777, 16000])
+def test_tones_are_cut_wherever_they_lie(name, start):
+    speech = voice(0, 0, 1)
+    tonal = tones.tonal(np.insert(speech, start, TONES[name]))
+    assert tonal[start : start + len(TONES[name])].all()
+    assert tonal.sum() < len(TONES[name]) + 0.2 * 16000
+    assert audio.without_tones(speech) is speech
+
+
+def test_an_experiment_names_a_recording_of_tones_unless_told_to_keep_them(recordings, tmp_path):
+    sessvar("init", recordings, "-o", tmp_path / "a")
+    for take in ("0.wav", "1.flac", "2.wav", "3.flac"):
+        save(recordings / "s0" / take, np.append(sines(440, 480 + int(take[0])), np.zeros(8000)))
+    run = ("run", tmp_path / "a/config.yaml", *SMALL)
+    assert "s0/0.wav: it holds only tones" in sessvar(*run, fails=True).stderr
+    sessvar(*run, "--set", "audio.drop_tones=false")
+
+
+def test_real_speech_is_not_taken_for_tones(shared):
+    files = sorted((shared / "data/an4").rglob("*.flac"))[::10]
+    assert np.concatenate([tones.tonal(audio.decode(file.read_bytes())) for file in files]).mean() < 0.001

@@ -19,6 +19,8 @@ from sessvar_cli.workspace.publish import refuse_to_overwrite
 
 def pack(experiment: Experiment, runner: Runner, path: Path) -> Row:
     """Pack the row of the results table that is selected on dev, and return that row."""
+    if experiment.folds:
+        raise UserError(f"Each of the {len(experiment.folds)} folds has its own model. Choose one with --set fold=N.")
     refuse_to_overwrite(path, _is_packed)
     row = next(row for row in runner.read(experiment.evaluations, experiment.rows) if row["selected"])
     calibration = experiment.calibration(row["system"], row["norm"])
@@ -40,7 +42,7 @@ def pack(experiment: Experiment, runner: Runner, path: Path) -> Row:
     header = {key: row[key] for key in ("system", "norm", "threshold", "dev_eer", "eval_hter")} | {
         "stage": bundle.PACK,
         "top": top,
-        "calibrated": experiment.evaluation(row["system"]).sources[row["norm"]] is calibration,
+        "calibrated": experiment.single_evaluation(row["system"]).sources[row["norm"]] is calibration,
         "members": [bundle.describe(score.blueprint.system, norm) for score, norm in members],
     }
     files.write(path, runner.read([calibration], gather), header)

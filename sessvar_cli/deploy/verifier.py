@@ -11,7 +11,7 @@ import numpy as np
 from sessvar_cli import registry
 from sessvar_cli.arrays import Array, Arrays, BadArgument, Marks, checked
 from sessvar_cli.errors import UserError
-from sessvar_cli.protocols import splitting
+from sessvar_cli.protocols import collecting
 from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.systems import bundle
 from sessvar_cli.systems.base import stacked
@@ -75,13 +75,10 @@ class Verifier:
         Returns:
             Each person's model, by name.
         """
-        suffixes, people = self._modality.suffixes, dict[str, list[Source]]()
-        data, entries = splitting.collect(Path(gallery), suffixes, single_files=True)
-        for entry, path in zip(entries, splitting.locate(data, entries, suffixes), strict=True):
-            people.setdefault(entry.subject, []).append((path, entry.eyes) if entry.eyes else source(path))
-        if not people:
-            raise UserError(f"The gallery {gallery} holds no samples. Check the path.")
-        return {person: self.enroll(*sources) for person, sources in people.items()}
+        return {
+            person: self.enroll(*((file.path, file.eyes) if file.eyes else source(file.path) for file in own))
+            for person, own in collecting.gallery(Path(gallery), self._modality.suffixes).items()
+        }
 
     def verify(self, person: Enrolled, probe: Source) -> Decision:
         """Decide whether a sample is of an enrolled person."""

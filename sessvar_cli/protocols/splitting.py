@@ -5,13 +5,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice, zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sessvar_cli.errors import UserError
 from sessvar_cli.formats.identifiers import canonical
-from sessvar_cli.protocols import collecting
 from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.containers import fold_name
 from sessvar_cli.protocols.lists import MODELS, PROBES, T_MODELS, TRAIN, Z_PROBES, Entry, Lists
@@ -168,11 +167,3 @@ def _session(entry: Entry) -> str:
 
 def _order(entry: Entry) -> tuple[str, str, str]:
     return entry.subject, entry.path, entry.key
-
-
-def collect(source: Any, suffixes: Any, single_files: bool = True) -> Any:
-    data, entries = collecting.collect(source, suffixes)
-    return data, [entry._replace(subject=entry.subject or entry.path.rpartition(".")[0]) for entry in entries]
-
-
-locate = collecting.locate

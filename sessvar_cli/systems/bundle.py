@@ -112,9 +112,10 @@ def installed_versions(header: files.Header) -> dict[str, str]:
 
 
 def _matcher(header: files.Header, member: Mapping[str, Any], trained: dict[str, Arrays]) -> Matcher:
-    """Format 1 as release 0.1.0 wrote it has one normalisation for all members, and no floor to its deviation."""
+    """Format 1 as release 0.1.0 wrote it has one normalisation, no floor to its deviation, and keeps tones."""
     kind = member["recipe"]["kind"]
-    config = validate(member["config"])
+    settings = member["config"]
+    config = validate(settings | {"audio": {"drop_tones": False} | settings["audio"]})
     cohort = trained.pop("cohort", {})
     system = declare(kind, config, lambda: member["dimensions"]).load(trained)
     spread = cohort.get("t_spread", np.empty((0, 2)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from sessvar_cli.arrays import Array
 from sessvar_cli.errors import require
+from sessvar_cli.frontend import tones
 from sessvar_cli.frontend.filterbanks import RATE
 
 SUFFIXES = (
@@ -74,6 +75,16 @@ def from_array(samples: Array) -> Array:
     if (peak := np.abs(wave).max()) > LOUDEST:
         raise ValueError(f"its samples reach {peak:g}; scale them to run from -1 to 1")
     return wave
+
+
+def without_tones(wave: Array) -> Array:
+    """The recording with its tones cut out. ValueError if nothing else is in it."""
+    if not (tonal := tones.tonal(wave)).any():
+        return wave
+    rest = wave[~tonal]
+    if len(rest) < MIN_SECONDS * RATE or np.ptp(rest) < 2 * SILENCE:
+        raise ValueError("it holds only tones, and no speech")
+    return rest
 
 
 def _open(stream: io.BytesIO) -> Any:

@@ -8,6 +8,9 @@ from sessvar_cli.arrays import Array, Marks
 from sessvar_cli.config.schema import Audio
 from sessvar_cli.frontend import filterbanks
 from sessvar_cli.modalities.extraction import FrontEnd, Keys
+from sessvar_cli.modalities.speech.audio import without_tones
+
+TONES = "audio.drop_tones"
 
 
 class Waveform(FrontEnd):
@@ -28,8 +31,17 @@ class Filterbanks(Waveform):
 
     audio: Audio
 
+    def preprocess_keys(self) -> Keys:
+        return super().preprocess_keys() | ({TONES: True} if self.audio.drop_tones else {})
+
+    def normalise(self, decoded: Array, marks: Marks | None) -> Array:
+        return without_tones(decoded) if self.audio.drop_tones else decoded
+
     def extract_keys(self) -> Keys:
-        return {key: value for key, value in self.keys().items() if key not in ("audio.cepstra", "audio.deltas")}
+        return self._keys_but(TONES, "audio.cepstra", "audio.deltas")
+
+    def _keys_but(self, *unused: str) -> Keys:
+        return {key: value for key, value in self.keys().items() if key not in unused}
 
     def extract(self, signal: Array) -> Array:
         log_mel, energy = filterbanks.filterbanks(signal, self.audio.bands)
@@ -48,7 +60,7 @@ class Filterbanks(Waveform):
 
 class Cepstra(Filterbanks):
     def extract_keys(self) -> Keys:
-        return self.keys()
+        return self._keys_but(TONES)
 
     def _from_filterbanks(self, log_mel: Array) -> Array:
         cepstra = filterbanks.cepstra(log_mel, self.audio.cepstra)
