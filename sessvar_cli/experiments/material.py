@@ -14,6 +14,7 @@ from sessvar_cli.errors import Problems, UserError, suggest
 from sessvar_cli.experiments import checking, dataset
 from sessvar_cli.formats import delimited, vectors
 from sessvar_cli.formats.onnx_network import OnnxNetwork
+from sessvar_cli.formats.vector_table import ID_COLUMNS, NUMBERED
 from sessvar_cli.modalities.modality import Modality
 from sessvar_cli.protocols import collecting, kaldi, lists
 from sessvar_cli.protocols.collecting import first_folder
@@ -23,6 +24,8 @@ from sessvar_cli.systems.conventions import CONVENTIONS
 from sessvar_cli.workspace import digests, downloads
 from sessvar_cli.workspace.executors import open_executor
 
+NUMBER = re.compile(r"(?:^|(?<=[\s,;|]))-?\d[\d.e+-]*(?=[\s,;|]|$)")  # as a whole cell
+MAX_OTHER_NUMBERS = 5  # in a row of a list of files: a person and two eyes
 KALDI_VECTORS = ("xvector.scp", "ivector.scp", "embedding.scp")
 
 
@@ -134,8 +137,10 @@ class Embeddings(Material):
             return
         rows = _people_of_vectors(path)
         self.people_known = bool(rows)
-        self.entries = [rows.get(name) or Entry(name, "" if rows else first_folder(name)) for name in found.ids]
-        self.entries = [entry._replace(key=entry.path, origin=f"{path}: {entry.path}") for entry in self.entries]
+        self.entries = []
+        for name in found.ids:
+            entry = rows.get(name, Entry(name, "")) if rows else Entry(name, first_folder(name))
+            self.entries.append(entry._replace(key=name, origin=f"{path}: {name}"))
         if (path.parent / "utt2spk").is_file() and (path.parent / "trials").is_file():
             self.own_trials = path.parent / "trials"
 
@@ -170,39 +175,48 @@ def _archive(source: Path) -> Path | None:
     if source.is_dir():
         is_kaldi = (source / "utt2spk").is_file() and not (source / "wav.scp").exists()
         return next((source / name for name in KALDI_VECTORS if is_kaldi and (source / name).is_file()), None)
-    if source.suffix.lower() not in vectors.TABLES:
-        return source if vectors.holds_vectors(source) else None
-    with delimited.open_text(source) as file:
+    is_table = source.suffix.lower() in vectors.TABLES
+    return source if (_is_table_of_vectors(source) if is_table else vectors.holds_vectors(source)) else None
+
+
+def _is_table_of_vectors(path: Path) -> bool:
+    """A list of files may have numbered columns too, such as landmarks, but its files exist."""
+    with delimited.open_text(path) as file:
         head = list(islice(file, delimited.HEADER_WITHIN + 1))
     if not (found := delimited.table(head, lists.is_header)):
-        return source if any(len(re.findall(r"\d\.\d", line)) > len(lists.EYES) for line in head) else None
+        return any(len(NUMBER.findall(line)) > MAX_OTHER_NUMBERS for line in head)
     header, rows = found
-    listed = [cells.get("path", "") for _, cells in delimited.records(header, islice(rows, 1), "", [])]
-    on_disk = any(Locator(source.parent, known_suffixes()).find(path.replace("\\", "/")) for path in listed)
-    return source if not on_disk and sum(bool(vectors.NUMBERED.search(name)) for name in header) > 1 else None
+    _, first = next(delimited.records(header, rows, str(path), []), ("", {}))
+    on_disk = Locator(path.parent, known_suffixes()).find(first.get("path", "").replace("\\", "/"))
+    return not on_disk and sum(bool(NUMBERED.search(name)) for name in header) > 1
 
 
 def _people_of_vectors(path: Path) -> dict[str, Entry]:
-    """By id: from the table's own columns, or from a utt2spk beside the file."""
-    if path.suffix.lower() in vectors.TABLES:
-        with delimited.open_text(path) as file:
-            found = delimited.table(
-                file, lambda header: bool({*header} & {*lists.PEOPLE} and {*header} & {*vectors.ID_COLUMNS})
-            )
-            if found:
-                header, rows = found
-                key = next(name for name in vectors.ID_COLUMNS if name in header)
-                person = next(name for name in lists.PEOPLE if name in header)
-                conditions = {name for name in header if not vectors.NUMBERED.search(name)}
-                conditions -= {key, person, *lists.OWN_COLUMNS}
-                return {
-                    row[key]: Entry(row[key], row.get(person, ""), extra={c: row[c] for c in row if c in conditions})
-                    for _, row in delimited.records(header, rows, str(path), [])
-                    if key in row
-                }
+    """By id: from a table's own columns, or from a utt2spk beside the file."""
+    if path.suffix.lower() in vectors.TABLES and (rows := _people_in_table(path)):
+        return rows
     if (path.parent / "utt2spk").is_file():
         return {name: Entry(name, line.value) for name, line in kaldi.read_table(path.parent / "utt2spk").items()}
     return {}
+
+
+def _people_in_table(path: Path) -> dict[str, Entry]:
+    def is_header(names: Sequence[str]) -> bool:
+        return not (set(names).isdisjoint(lists.PEOPLE) or set(names).isdisjoint(ID_COLUMNS))
+
+    with delimited.open_text(path) as file:
+        if not (found := delimited.table(file, is_header)):
+            return {}
+        header, rows = found
+        key = next(name for name in ID_COLUMNS if name in header)
+        person = next(name for name in lists.PEOPLE if name in header)
+        conditions = [name for name in header if not NUMBERED.search(name)]
+        conditions = [name for name in conditions if name not in (key, person, *lists.OWN_COLUMNS)]
+        entries = {}
+        for _, row in delimited.records(header, rows, str(path), []):
+            extra = {name: row[name] for name in conditions if name in row}
+            entries[row.get(key, "")] = Entry(row.get(key, ""), row.get(person, ""), extra=extra)
+        return entries
 
 
 def _modality_of(entries: Sequence[Entry]) -> Modality:

@@ -230,7 +230,7 @@ def _checked(listed: Lists, keys: syntax.Tree, config: Config, recipe: bool = Tr
                 study = replace(study, keys=syntax.merge(study.keys, syntax.nest({key: value})), config=smaller)
                 problems = fewer
                 break
-    if problems and not data.protocol.train[""] and "pretrained" not in keys:
+    if problems and not data.protocol.train[""] and config.reads_samples and "pretrained" not in keys:
         raise UserError(
             "The trials name everyone in the data, so nobody is left to train the recipe. Add other people's samples, "
             "give --pretrained, or let sessvar split the people itself, with --folds 1 in place of --trials."

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
@@ -118,28 +118,28 @@ def _people(entries: Sequence[Entry], rng: np.random.Generator) -> tuple[list[Pe
 
 def _report(tested: Sequence[Person], rest: Sequence[Person]) -> None:
     """Say what the tested people's lists leave out, and why."""
-    same_session: list[str] = []
-    surplus: dict[str, int] = {}
+    same_session: Counter[str] = Counter()
+    surplus: Counter[str] = Counter()
     optimistic = False
     for person in tested:
-        shares_session = _session(person.probes[0]) == _session(person.model)
+        enrolled_in = _session(person.model)
+        shares_session = _session(person.probes[0]) == enrolled_in
         optimistic |= shares_session
         used = {entry.id for entry in (person.model, *person.probes)}
-        for entry in (entry for entry in person.samples if entry.id not in used):
-            if _session(entry) == _session(person.model) and not shares_session:
-                same_session.append(entry.id)
-            else:
-                surplus[entry.subject] = surplus.get(entry.subject, 0) + 1
+        for entry in person.samples:
+            if entry.id not in used:
+                reason = same_session if _session(entry) == enrolled_in and not shares_session else surplus
+                reason[entry.subject] += 1
     if optimistic:
         log.warning(
             "No sessions are known, so a probe may share one with its enrolment, and the rates will be optimistic. "
             "To name them, give each person a sub-folder for each session, or add a 'session' column."
         )
-    if same_session:
-        log.info("Left out of the probes, for sharing a session with their enrolment: %s.", some(sorted(same_session)))
-    if surplus:
-        counts = [f"{count:,} of {name}" for name, count in sorted(surplus.items(), key=lambda item: -item[1])]
-        log.info("Left out of the probes, so that no person dominates: %s.", some(counts))
+    reasons = {"for sharing a session with their enrolment": same_session, "so that no person dominates": surplus}
+    for why, counts in reasons.items():
+        if counts:
+            each = some([f"{count:,} of {name}" for name, count in counts.most_common()])
+            log.info("%s samples do not probe, %s: %s.", f"{counts.total():,}", why, each)
     if rest:
         names = sorted(person.model.subject for person in rest)
         log.info("These people have one %s, and only train: %s.", "sample" if optimistic else "session", some(names))
