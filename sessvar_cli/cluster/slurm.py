@@ -95,7 +95,7 @@ def _batches(work: Path, goals: Mapping[str, Goal]) -> Iterator[Batch]:
             own = [one for one in artifacts if one.name not in makers]
             if not own:
                 continue
-            touched = {one.name for artifact in artifacts for one in (artifact, *artifact.inputs)}
+            touched = {one.name for artifact in artifacts for one in (artifact, *_sources(artifact))}
             job = jobs.Job(
                 name=f"{number:02}-{stage}",
                 stage=stage,
@@ -107,6 +107,14 @@ def _batches(work: Path, goals: Mapping[str, Goal]) -> Iterator[Batch]:
             number += 1
             resources = config.slurm.of_stage(stage)
             yield Batch(job, config_name, resources, _array(own, resources) if STAGES[stage].sharded else None)
+
+
+def _sources(artifact: Artifact) -> Iterator[Artifact]:
+    """Its inputs; and theirs, where an input may be computed in memory and so has no job."""
+    for one in artifact.inputs:
+        yield one
+        if one.optional:
+            yield from _sources(one)
 
 
 def _check_keys(slurm: Slurm) -> None:
