@@ -216,6 +216,8 @@ def test_the_det_holds_every_quoted_point(rng, gap):
     assert points["FAR 0.1%"][1] == Scores.frr_at(trials.scores, 0.001)
     (axes,) = plots.det({"a": [outline]}).axes
     marks = np.concatenate([line.get_xydata() for line in axes.lines[1:]])
+    axes.figure.draw_without_rendering()
+    assert axes.figure.legends[0].get_window_extent().width < axes.figure.bbox.width
     assert len(marks) == len(points) == 4
     assert all(axes.viewLim.contains(*mark) for mark in marks)
     true = stats.norm.ppf(list(points.values()))

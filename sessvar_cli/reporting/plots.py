@@ -59,7 +59,7 @@ def rendered(figure: Figure, form: str, kind: str = "plot") -> bytes:
 @styled
 def det(systems: Systems) -> Figure:
     """The axes reach every marked point. A rate of 0 or 100% is off a probit scale, and is marked at its edge."""
-    figure, (axes,) = _panels(1, (4.6, 5))
+    figure, (axes,) = _panels(1, (4.6, 4.4))
     points = list(_points(systems, lambda outline: outline.verification))
     far_ends = _probit_axis(axes.xaxis, np.array([point.far for point in points]), 1e-4)
     frr_ends = _probit_axis(axes.yaxis, np.array([point.frr for point in points]), 1e-3)
@@ -73,7 +73,7 @@ def det(systems: Systems) -> Figure:
 
 @styled
 def open_set(systems: Systems) -> Figure:
-    figure, (axes,) = _panels(1, (4.6, 4))
+    figure, (axes,) = _panels(1, (4.6, 3.6))
     curves = [(outline.open_set, line) for outline, line in _lines(systems) if outline.open_set]
     points = list(_points(systems, lambda outline: outline.open_set))
     rates = np.concatenate([*(curve.far for curve, _ in curves), [point.far for point in points]])
@@ -92,7 +92,7 @@ def open_set(systems: Systems) -> Figure:
 
 @styled
 def epc(systems: Systems) -> Figure:
-    figure, (axes,) = _panels(1, (4.6, 4))
+    figure, (axes,) = _panels(1, (4.6, 3.6))
     for outline, line in _lines(systems):
         axes.plot(EPC_WEIGHTS, 100 * outline.epc, **line)
     axes.set(xlim=(0, 1), ylim=(0, None), xlabel="Weight of FAR when choosing the threshold on dev", ylabel="HTER (%)")
@@ -101,7 +101,7 @@ def epc(systems: Systems) -> Figure:
 
 @styled
 def cmc(systems: Systems) -> Figure:
-    figure, (axes,) = _panels(1, (4.6, 4))
+    figure, (axes,) = _panels(1, (4.6, 3.6))
     for outline, line in _lines(systems):
         if outline.cmc is not None:
             shares = outline.cmc[:RANKS]
@@ -230,7 +230,10 @@ def _with_legend(figure: Figure, axes: Axes) -> Figure:
     """Below the plot, where it hides no curve. Each label comes once."""
     handles, labels = axes.get_legend_handles_labels()
     entries = dict(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=2 if max(map(len, labels)) > 18 else 3)
+    entry_width = 0.6 + 0.075 * max(map(len, entries))  # in inches
+    columns = max(1, int(figure.get_figwidth() / entry_width))
+    figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(entries) // columns))
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
     return figure
 
 
