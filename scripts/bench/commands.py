@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,7 +18,8 @@ from sessvar_cli.protocols import lists
 from sessvar_cli.protocols.lists import Entry, Lists
 from sessvar_cli.workspace import files
 
-STAGES = ("preprocess", "extract", "train-ubm", "stats", "train-isv", "enroll", "score", "znorm", "evaluate")
+STAGES = ("preprocess", "train-ubm", "stats", "train-isv", "enroll", "score", "znorm", "evaluate")
+RELEASE = "fd8c998"  # 0.1.0
 
 
 def whole_runs(bench):
@@ -58,6 +60,40 @@ def whole_runs(bench):
     shutil.rmtree(bench.scratch / "faces")
 
 
+def against_release(bench):
+    """Release 0.1.0 comes from this checkout's history. Both versions first compile their kernels on a small run."""
+    table(
+        "Whole runs on MUCT against release 0.1.0",
+        "Recipe",
+        "Version",
+        "Seconds",
+        "Peak GB",
+        "Work folder, GB",
+        "Eval HTER",
+    )
+    release = bench.scratch / "release"
+    release.mkdir()
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=Path(__file__).parents[2], capture_output=True)
+    if archive.returncode:
+        row("skipped: needs the git history", "", "", "", "", "")
+        return
+    subprocess.run(["tar", "x", "-C", release], input=archive.stdout, check=True)
+    for name in ("configs", "protocols"):
+        (release / name).rename(release / f"sessvar_{name}")
+    small = ["--set", "features.step=8", "--set", "ubm.components=8", "--set", "ubm.iterations=1"]
+    for recipe in ("paper", "faces"):
+        for version, folder in (("0.1.0", release), ("this", bench.scratch)):
+            work = bench.scratch / "compared"
+            arguments = ["run", recipe, *bench.arguments[1:5], "--work", work, "--json"]
+            for extra in (small, []) if recipe == "paper" else ([],):
+                shutil.rmtree(work, ignore_errors=True)
+                cost = sessvar(*arguments, *extra, cwd=folder)
+            size = sum(path.stat().st_size for path in work.rglob("*.h5")) / 1e9
+            (hter,) = [one["eval_hter"] for one in json.loads(cost.output) if one["selected"]]
+            row(f"`{recipe}`", version, cost.seconds, cost.gigabytes, size, hter)
+    shutil.rmtree(work)
+
+
 def front_end(bench):
     """Against a program that only decodes the images and writes as many bytes, with the same syncs."""
     experiment = bench.experiment("extract")
@@ -92,11 +128,11 @@ def shapes(bench):
     table("Other shapes on MUCT: each stage's command, in seconds", "Settings", "Stages")
     bench.experiment()
     for keys, system, stages in (
-        (["features.block_size=20", "features.n_dct=65"], "gmm", STAGES[1:4]),
-        (["ubm.components=64"], "gmm", STAGES[2:4]),
-        (["ubm.components=2048"], "gmm", STAGES[2:4]),
-        (["isv.n_x=320"], "isv", STAGES[4:7]),
-        ([], "mrh", STAGES[5:7]),
+        (["features.block_size=20", "features.n_dct=65"], "gmm", STAGES[1:3]),
+        (["ubm.components=64"], "gmm", STAGES[1:3]),
+        (["ubm.components=2048"], "gmm", STAGES[1:3]),
+        (["isv.n_x=320"], "isv", STAGES[3:6]),
+        ([], "mrh", STAGES[4:6]),
     ):
         options = [*bench.arguments, "--system", system, *(word for key in keys for word in ("--set", key))]
         row(
@@ -113,7 +149,7 @@ def shapes(bench):
 
 def at_scale(bench):
     """24,000 perturbed MUCT images, half for training, and the trial counts of Multi-PIE or more."""
-    samples, folder = sorted(bench.experiment("extract").data.protocol.origins), bench.scratch / "large"
+    samples, folder = sorted(bench.experiment("preprocess").data.protocol.origins), bench.scratch / "large"
     (folder / "data").mkdir(parents=True, exist_ok=True)
     listed, subjects = Lists(), sorted({sample.subject for sample in samples})
     own = {subject: [sample for sample in samples if sample.subject == subject] for subject in subjects}

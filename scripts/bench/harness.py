@@ -16,7 +16,7 @@ from sessvar_cli.experiments.graph import Experiment
 from sessvar_cli.models.gmm import GMM
 from sessvar_cli.models.statistics import Sessions
 from sessvar_cli.stages.runner import Runner
-from sessvar_cli.stages.shards import Selection, vectors_of
+from sessvar_cli.stages.shards import Selection, batches, vectors_of
 from sessvar_cli.systems.mixture import STATISTICS, statistics
 from sessvar_cli.workspace.executors import Executor
 
@@ -40,6 +40,8 @@ class Bench:
     bob: Path | None = None
     kaldi: Path | None = None
     speech: Path | None = None
+    network: Path | None = None
+    lfw: Path | None = None
 
     @property
     def arguments(self):
@@ -64,7 +66,8 @@ class Bench:
     def training(self):
         """The batches of training statistics, as the stages cut them."""
         isv = self.experiment("stats").stage("train-isv")[0]
-        return [self._sessions(selection) for selection in isv.set.selections(isv.stats)]
+        people = isv.step.people
+        return [self._sessions(Selection.of(isv.sources, people[rows])) for rows in batches([*map(len, people)])]
 
     def in_bob(self, task, threads=1, **arrays):
         np.savez(self.scratch / "in.npz", **self.ubm.to_arrays() | arrays)
@@ -85,11 +88,11 @@ class Bench:
         return Sessions(statistics(selection.load(*STATISTICS)), selection.owner)
 
 
-def sessvar(*arguments):
+def sessvar(*arguments, **options):
     """The real command's wall time and peak memory. A small go-between keeps this process's memory out of it."""
     command = [sys.executable, "-Sc", MEASURED, sys.executable, "-m", "sessvar_cli", *map(str, arguments)]
     start = time.perf_counter()
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     if result.returncode:
         raise SystemExit(result.stderr)
     output, _, peak = result.stdout.rstrip().rpartition("\n")

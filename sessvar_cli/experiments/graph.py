@@ -15,7 +15,7 @@ from sessvar_cli.evaluation.summary import Row
 from sessvar_cli.experiments import dataset
 from sessvar_cli.protocols.protocol import Protocol
 from sessvar_cli.stages import shards
-from sessvar_cli.stages.catalogue import STAGES, in_order
+from sessvar_cli.stages.catalogue import STAGES, in_order, position
 from sessvar_cli.stages.encoding import Encode
 from sessvar_cli.stages.evaluating import Evaluate, EvaluateFolds, Evaluation
 from sessvar_cli.stages.learning import Train
@@ -80,7 +80,11 @@ class Experiment:
 
     def evaluation(self, name: str) -> Evaluation:
         if self.folds:
-            return self._shared(EvaluateFolds({fold: one.single_evaluation(name) for fold, one in self.folds.items()}))
+            members = {fold: one.single_evaluation(name) for fold, one in self.folds.items()}
+            for fold, evaluation in members.items():
+                for artifact in with_ancestors([evaluation]):
+                    artifact.tags += [fold] if position(artifact.stage) >= position("enroll") else []
+            return self._shared(EvaluateFolds(members))
         return self.single_evaluation(name)
 
     def single_evaluation(self, name: str) -> Evaluate:
