@@ -111,7 +111,7 @@ def test_the_llr_is_the_score_under_devs_calibration(finished):
     own = np.flatnonzero(calibrated.model == "p09")
     for trial in own[np.abs(calibrated.score[own]).argsort()[:2]]:
         decision = model.verify(person, finished.data / calibrated.probe[trial])
-        assert decision.llr == pytest.approx(calibrated.score[trial], abs=1e-3)
+        assert decision.llr == pytest.approx(np.clip(calibrated.score[trial], *model.llr_bounds), abs=1e-3)
         assert decision.llr != pytest.approx(decision.score, abs=1e-2)
 
 

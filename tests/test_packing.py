@@ -31,13 +31,13 @@ def test_scores_equal_the_pipelines(finished, monkeypatch, system, keys, norm):
     monkeypatch.setattr(
         "sessvar_cli.experiments.graph.select", lambda rows: [row | {"selected": row is rows[-1]} for row in rows]
     )
-    path, row, scores = packed(finished, system, norm=norm, **keys)
+    path, _, scores = packed(finished, system, norm=norm, **keys)
     model = sessvar_cli.load(path)
     person = model.enroll(finished.data / "p09/0.png", finished.data / "p09/1.png")
     for probe in ("p09/4.png", "p10/7.png"):
         decision = model.verify(person, finished.data / probe)
         assert decision.score == pytest.approx(scores["p09", probe], rel=1e-3, abs=1e-3)
-        assert decision.accepted == (scores["p09", probe] >= row["threshold"])
+        assert decision.accepted == (scores["p09", probe] >= model.threshold)
 
 
 def test_verify_and_identify_need_only_the_file_and_the_eyes(study):
@@ -57,7 +57,9 @@ def test_verify_and_identify_need_only_the_file_and_the_eyes(study):
     )
     ranking = json.loads(sessvar("identify", path, "--gallery", gallery, *probe, "--top", 3, "--json").stdout)
     assert [row["person"] for row in ranking] == sorted(people, key=lambda p: -scores[p, "p09/4.png"])[:3]
-    assert len(sessvar("identify", path, "--gallery", study.data, *probe).stdout.splitlines()) == 11
+    *table, _, answer = sessvar("identify", path, "--gallery", study.data, *probe).stdout.splitlines()
+    assert len(table) == 11
+    assert answer.startswith("Identified: ")
 
 
 def test_other_files_and_exact_scoring_are_refused(finished):

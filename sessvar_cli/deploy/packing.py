@@ -1,29 +1,79 @@
-"""Writing a trained system, with its cohort and threshold, to one file."""
+"""Writing a trained system to one file, with all that its decisions need."""
 
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from sessvar_cli import registry
 from sessvar_cli.arrays import Arrays, nested
+from sessvar_cli.config.schema import Config
+from sessvar_cli.deploy.screening import Screen
+from sessvar_cli.deploy.support import Support, percent
 from sessvar_cli.errors import UserError
+from sessvar_cli.evaluation import summary
 from sessvar_cli.evaluation.summary import Row
+from sessvar_cli.evaluation.trials import Trials
 from sessvar_cli.experiments.graph import Experiment
+from sessvar_cli.protocols.protocol import Sample
+from sessvar_cli.scoring.calibration import Calibration
 from sessvar_cli.scoring.normalisation import USES_T_MODELS, USES_Z_PROBES
 from sessvar_cli.stages.matching import Score, prepare
-from sessvar_cli.stages.normalising import RawScores, Znorm
+from sessvar_cli.stages.normalising import RawScores, Znorm, loader
+from sessvar_cli.stages.reading import Sources
 from sessvar_cli.stages.runner import Runner
+from sessvar_cli.stages.shards import SHARD_SAMPLES
 from sessvar_cli.systems import bundle
 from sessvar_cli.workspace import files
 from sessvar_cli.workspace.publish import refuse_to_overwrite
 
+log = logging.getLogger(__name__)
+SCREENED = 600  # samples of train and dev, at most, from which the screen is learnt
+CHANCE = 40  # percent: from this error rate up, a system is taken for no better than chance
 
-def pack(experiment: Experiment, runner: Runner, path: Path) -> Row:
-    """Pack the row of the results table that is selected on dev, and return that row."""
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A packed model before it is written."""
+
+    header: files.Header
+    arrays: Arrays  # the members and their calibration
+    support: Support
+    screen: Screen
+
+    def write(self, path: Path, far: float, group: str, trials: Trials) -> Row:
+        """Return the rates to expect, in percent, from a group's trials."""
+        threshold = self.support.threshold(far)
+        arrays = self.arrays | nested("support", self.support.to_arrays()) | nested("screen", self.screen.to_arrays())
+        header = self.header | {"stage": bundle.PACK, "far": far, "threshold": threshold}
+        files.write(path, arrays, header)
+        if (error := 100 * trials.scores.eer) >= CHANCE:
+            log.warning("This system is no better than chance: its EER on %s is %.0f%%. Do not use it.", group, error)
+        if far < self.support.least_far:
+            log.warning(
+                "Dev has too few people to show a false accept rate of %s. The threshold is the strictest that it "
+                "supports, for %s.",
+                percent(far),
+                percent(self.support.least_far),
+            )
+        rates = {f"{group}_{key}": value for key, value in summary.at_threshold(trials, threshold).items()}
+        supported = max(far, self.support.least_far)
+        return header | rates | {"group": group, "far": supported, "llr_bounds": self.support.llr_bounds.tolist()}
+
+
+def pack(experiment: Experiment, runner: Runner, path: Path, far: float) -> Row:
+    """Pack the row of the results table that is selected on dev."""
     if experiment.folds:
         raise UserError(f"Each of the {len(experiment.folds)} folds has its own model. Choose one with --set fold=N.")
-    refuse_to_overwrite(path, _is_packed)
+    refuse_to_overwrite(path, is_packed)
     row = next(row for row in runner.read(experiment.evaluations, experiment.rows) if row["selected"])
+    evaluation = experiment.single_evaluation(row["system"])
     calibration = experiment.calibration(row["system"], row["norm"])
+    calibrated = evaluation.sources[row["norm"]] is calibration
     members = [
         (one.score, one.config.norm) if isinstance(one, Znorm) else (one, "none")
         for one in calibration.members.values()
@@ -32,26 +82,31 @@ def pack(experiment: Experiment, runner: Runner, path: Path) -> Row:
         if reason := score.blueprint.system.why_not_packed():
             raise UserError(f"Dev selects '{row['system']}'. {reason} Or choose another with --system.")
     top = experiment.config.cohort.top
-
-    def gather() -> Arrays:
-        arrays = nested("calibration", calibration.stored().read("weights", "offset"))
-        for number, (score, norm) in enumerate(members):
-            arrays |= nested(str(number), _trained(score) | nested("cohort", _cohort(score, norm, top)))
-        return arrays
-
-    header = {key: row[key] for key in ("system", "norm", "threshold", "dev_eer", "eval_hter")} | {
-        "stage": bundle.PACK,
+    group = experiment.data.protocol.reported
+    header = {key: row[key] for key in ("system", "norm", "dev_eer", "eval_hter")} | {
         "top": top,
-        "calibrated": experiment.single_evaluation(row["system"]).sources[row["norm"]] is calibration,
+        "calibrated": calibrated,
         "members": [bundle.describe(score.blueprint.system, norm) for score, norm in members],
     }
-    files.write(path, runner.read([calibration], gather), header)
-    return row
+
+    def gather() -> tuple[Arrays, Support, Trials]:
+        fitted = calibration.stored().read("weights", "offset")
+        arrays = nested("calibration", fitted)
+        for number, (score, norm) in enumerate(members):
+            arrays |= nested(str(number), _trained(score) | nested("cohort", _cohort(score, norm, top)))
+        dev = evaluation.trials(row["norm"], "dev")
+        unseen = replace(dev, score=loader(calibration, "dev_cross_validated")()) if calibration.fuses else dev
+        support = Support.fit(dev, unseen, None if calibrated else Calibration(**fitted))
+        return arrays, support, unseen if group == "dev" else evaluation.trials(row["norm"], group)
+
+    arrays, support, trials = runner.read([calibration, evaluation], gather)
+    screen = _screen(experiment, members[0][0], runner)
+    return Model(header, arrays, support, screen).write(path, far, group, trials)
 
 
-def _is_packed(path: Path) -> bool:
+def is_packed(path: Path) -> bool:
     try:
-        return files.read(path, ())[0].get("stage") == bundle.PACK
+        return files.read_header(path).get("stage") == bundle.PACK
     except UserError:
         return False
 
@@ -79,3 +134,32 @@ def _cohort(score: Score, norm: str, top: float) -> Arrays:
         prepared = [prepare(system, score.templates(batch)) for batch in score.batches_of("dev", "z_probes").values()]
         cohort["z_probes"] = np.concatenate([probes[lengths > 0] for probes, lengths in prepared])
     return cohort
+
+
+def _screen(experiment: Experiment, score: Score, runner: Runner) -> Screen:
+    """From as many of dev's samples as of train's, so that a large train does not drown dev."""
+    config = score.blueprint.system.config
+    dev = score.protocol.groups["dev"]
+    tested = sorted({sample for template in (*dev.models, *dev.probes) for sample in template.samples})
+    samples = [*_some(score.protocol.train[""]), *_some(tested)]
+    batches = []
+    for start in range(0, len(samples), SHARD_SAMPLES):
+        batch = samples[start : start + SHARD_SAMPLES]
+        digests = [experiment.data.contents[sample.file][0] for sample in batch]
+        batches.append(Sources(batch, digests, config.modality, config.degrade, lenient=True))
+    results = (one for batch in runner.executor.map(partial(_measure, config), batches) for one in batch)
+    known = {sample: measured for sample, measured in zip(samples, results, strict=True) if measured is not None}
+    traits = registry.modality(config.modality).traits
+    return Screen.fit(traits, list(known.values()), [sample.subject for sample in known])
+
+
+def _some(samples: Sequence[Sample]) -> list[Sample]:
+    chosen = np.random.default_rng(0).permutation(len(samples))[: SCREENED // 2]
+    return [samples[index] for index in sorted(chosen)]
+
+
+def _measure(config: Config, sources: Sources) -> list[Arrays | None]:
+    def measure(decoded: Any, sample: Sample) -> Arrays | None:
+        return registry.modality(config.modality).measure(decoded, sample.marks, config)
+
+    return sources.convert(measure, lambda: None)

@@ -1,31 +1,35 @@
 """Using a packed system on new samples."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its modules load on first use
 
-from sessvar_cli import registry
-from sessvar_cli.arrays import Array, Arrays, BadArgument, Marks, checked
+from sessvar_cli.arrays import Array, Arrays, BadArgument, by_group
+from sessvar_cli.deploy.acquiring import Acquirer, File, Refused, Source, Sourcing
+from sessvar_cli.deploy.support import FAR, FPIR, Support, checked_rate, percent
 from sessvar_cli.errors import UserError
-from sessvar_cli.protocols import collecting
-from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.systems import bundle
 from sessvar_cli.systems.base import stacked
 
-File = str | os.PathLike[str]
-Source = File | Array | tuple[File | Array, Marks]
+log = logging.getLogger(__name__)
+REMEMBERED = 1000  # models, and probes, of a list of pairs
+STRANGERS = 200  # of a gallery's people, at most, who are tried against the rest
+SURPRISE = 0.01  # the chance of so many false matches in a gallery, below which the threshold is doubted
+OUTDATED = "This model was packed by sessvar 0.1.0, with only the threshold of the equal error rate"
 
 
 class Decision(NamedTuple):
     """The outcome of one comparison.
 
     Attributes:
-        score: On the scale of the experiment's scores and threshold.
-        llr: The natural logarithm of the calibrated likelihood ratio.
+        score: On the scale of the experiment's scores, and of the threshold.
+        llr: The natural logarithm of the calibrated likelihood ratio, within the model's `llr_bounds`.
         accepted: Whether the score reaches the threshold.
     """
 
@@ -39,34 +43,43 @@ class Enrolled:
     """A person's model, which only the verifier that made it can use."""
 
     record: Array
+    as_probe: Array  # the first sample, to try against the others of a gallery
     origin: str  # the digest of the packed model
 
 
 class Verifier:
-    """A packed model. Bad input raises `sessvar_cli.errors.UserError`.
+    """A packed model. Bad input raises `sessvar_cli.errors.UserError`, and an unusable sample its subclass `Refused`.
 
     A sample is a path, or an array: an image (H, W) or RGB (H, W, 3) from 0 to 255, a waveform at 16 kHz from -1 to 1,
     or feature vectors (T, M). A pair `(sample, (reye_x, reye_y, leye_x, leye_y))` gives a face's eyes, which are
-    otherwise found by the detector.
+    otherwise found by the detector. What a user should know about a decision is logged as a warning.
 
     Attributes:
-        threshold: The least score that is accepted.
+        threshold: The least score that `verify` accepts by default.
+        llr_bounds: The lowest and the highest `llr` that dev supports.
     """
 
     def __init__(self, path: File) -> None:
-        self._bundle = bundle.Bundle(*bundle.read(Path(path)))
-        self._modality = registry.modality(self._bundle.config.modality)
-        self._modality.require()
-        self.threshold: float = self._bundle.header["threshold"]
+        header, arrays = bundle.read(Path(path))
+        groups = by_group(arrays)
+        self._bundle = bundle.Bundle(header, arrays)
+        self._acquirer = Acquirer(self._bundle, groups.get("screen", {}))
+        self._support = Support.from_arrays(groups["support"]) if "support" in groups else None
+        self._warned: set[str] = set()
+        self._last_gallery: tuple[object, Array] = None, np.empty(0)
+        self.threshold: float = header["threshold"]
+        self.llr_bounds: tuple[float, ...] = (-np.inf, np.inf)
+        if self._support:
+            self.llr_bounds = tuple(self._support.llr_bounds.tolist())
 
     def enroll(self, *sources: Source) -> Enrolled:
         """Make one person's model from one or more samples."""
         if not sources:
             raise BadArgument("Enrolment needs at least one sample.")
-        return Enrolled(self._bundle.enroll(*self._template(sources)), self._bundle.header["digest"])
+        return self._enrolled([self._acquirer.encode(source) for source in sources])
 
-    def enroll_gallery(self, gallery: File, source: Callable[[Path], Source] = Path) -> dict[str, Enrolled]:
-        """Enrol everyone in a gallery.
+    def enroll_gallery(self, gallery: File, source: Sourcing = Path) -> dict[str, Enrolled]:
+        """Enrol everyone in a gallery. A sample that is refused is left out, with a warning.
 
         Args:
             gallery: A folder with a folder or a file for each person, or a CSV of paths and people.
@@ -75,58 +88,130 @@ class Verifier:
         Returns:
             Each person's model, by name.
         """
-        return {
-            person: self.enroll(*((file.path, file.eyes) if file.eyes else source(file.path) for file in own))
-            for person, own in collecting.gallery(Path(gallery), self._modality.suffixes).items()
-        }
+        people = self._acquirer.people(Path(gallery), source, self._acquirer.encode)
+        return {person: self._enrolled(samples) for person, samples in people}
 
-    def verify(self, person: Enrolled, probe: Source) -> Decision:
-        """Decide whether a sample is of an enrolled person."""
-        return self.identify({"": person}, probe)[0][1]
+    def verify(self, person: Enrolled, probe: Source, *more: Source, far: float | None = None) -> Decision:
+        """Decide whether one or more samples are of an enrolled person.
 
-    def identify(self, gallery: Mapping[str, Enrolled], probe: Source) -> list[tuple[str, Decision]]:
-        """Compare a sample with everyone in a mapping from names to enrolled people.
+        Args:
+            far: The share of impostors that may be accepted. By default, the one that the model was packed with.
+        """
+        self._require_own([person])
+        threshold = self.threshold_for(far)
+        (decision,) = self._decide(person.record, self._prepare(probe, *more), threshold)
+        return decision
+
+    def verify_pairs(
+        self, pairs: Sequence[tuple[Path, Path]], source: Sourcing = Path, far: float | None = None
+    ) -> Iterator[Decision | Refused]:
+        """For each pair of a file to enrol and one to probe with, the decision or why there is none."""
+        threshold = self.threshold_for(far)
+        encoded = lru_cache(REMEMBERED)(lambda path: self._acquirer.encode(source(path)))
+        model = lru_cache(REMEMBERED)(lambda path: self._bundle.enroll(*_template([encoded(path)])))
+        probe = lru_cache(REMEMBERED)(lambda path: self._bundle.prepare(*_template([encoded(path)])))
+        for first, second in pairs:
+            try:
+                yield from self._decide(model(first), probe(second), threshold)
+            except Refused as refusal:
+                yield refusal
+
+    def identify(
+        self, gallery: Mapping[str, Enrolled], probe: Source, *more: Source, far: float | None = None
+    ) -> list[tuple[str, Decision]]:
+        """Compare one or more samples of a person with everyone in a mapping from names to enrolled people.
+
+        Args:
+            far: The share of strangers that may be accepted as anyone at all. By default 1%.
 
         Returns:
-            Each name with its decision, best match first.
+            Each name with its decision, best match first. If the first is not accepted, the answer is nobody.
         """
         if not isinstance(gallery, Mapping) or not gallery:
             raise BadArgument("The gallery must map at least one name to a person from enroll().")
-        if not all(
-            isinstance(one, Enrolled) and one.origin == self._bundle.header["digest"] for one in gallery.values()
-        ):
-            raise BadArgument("Each person must come from this model's own enroll().")
-        models = np.concatenate([person.record for person in gallery.values()])
-        scores, llrs = self._bundle.compare(models, self._bundle.prepare(*self._template([probe])))
-        decisions = [
-            Decision(score, llr, score >= self.threshold)
-            for score, llr in zip(scores[:, 0].tolist(), llrs[:, 0].tolist(), strict=True)
-        ]
+        self._require_own(list(gallery.values()))
+        prepared = self._prepare(probe, *more)
+        threshold = self.threshold_for(far, len(gallery))
+        contents = list(gallery.items()), far
+        known, models = self._last_gallery
+        if contents != known:
+            models = np.concatenate([person.record for person in gallery.values()])
+            self._try_on_itself(gallery, models, far)
+            self._last_gallery = contents, models
+        decisions = self._decide(models, prepared, threshold)
         return sorted(zip(gallery, decisions, strict=True), key=lambda match: -match[1].score)
 
-    def _template(self, sources: Sequence[Source]) -> tuple[Arrays, Array]:
-        """The encoded samples, and their one owner."""
-        return stacked(map(self._represent, sources)), np.zeros(len(sources), np.int64)
+    def threshold_for(self, far: float | None = None, people: int | None = None) -> float:
+        """The least score that `verify` accepts or, given the number of people in the gallery, `identify`."""
+        if self._support is None:
+            if far is not None:
+                raise UserError(f"{OUTDATED}. To choose a false accept rate, pack it again.")
+            self._warn(f"{OUTDATED}: it accepts many impostors, and refuses no sample. Pack it again.")
+            return self.threshold
+        rate = self._rate(far, people)
+        least = self._support.least_far
+        if rate < least and people:
+            self._warn(
+                f"Dev cannot support so large a gallery, of {people:,}: at its strictest threshold, up to "
+                f"{percent(min(1, least * people))} of strangers may be identified, not {percent(rate * people)}. "
+                "Pack with more people in dev."
+            )
+        elif rate < least:
+            self._warn(
+                f"Dev is too small to show a false accept rate of {percent(rate)}. The threshold is the strictest "
+                f"that it supports, for {percent(least)}."
+            )
+        return self._support.threshold(rate)
 
-    def _represent(self, source: Source) -> Arrays:
-        content, marks = source if isinstance(source, tuple) and len(source) == 2 else (source, None)
-        if not isinstance(content, str | os.PathLike | np.ndarray):
-            raise BadArgument(f"A sample is a path or an array, or one of these with its eyes; not {source!r:.60}.")
-        name = "the array" if isinstance(content, np.ndarray) else str(content)
-        try:
-            if isinstance(content, np.ndarray):
-                decoded = self._modality.from_array(content)
-            else:
-                decoded = self._modality.decode(Path(content).read_bytes())
-            if self._modality.needs_marks(self._bundle.config):
-                marks = self._modality.find_marks(decoded, name) if marks is None else _eyes(marks)
-            elif marks is not None:
-                raise ValueError("this model takes no eye positions")
-            return self._bundle.represent(decoded, Sample("", name, "", name, marks))
-        except (OSError, ValueError) as error:
-            reason = error.strerror if isinstance(error, OSError) else error
-            raise UserError(f"Cannot use {name}: {reason}. Give another sample.") from error
+    def _rate(self, far: float | None, people: int | None) -> float:
+        """For one comparison. A stranger has a chance against each of a gallery's people."""
+        if far is not None:
+            return checked_rate(far) / (people or 1)
+        packed = self._bundle.header.get("far", FAR)
+        return min(packed, FPIR / people) if people else packed
+
+    def _try_on_itself(self, gallery: Mapping[str, Enrolled], models: Array, far: float | None) -> None:
+        """Each person is a stranger to the rest. Warn if far more of them are accepted than dev promises."""
+        names = list(gallery)
+        tried = np.arange(0, len(names), -(-len(names) // STRANGERS))
+        scores, _ = self._bundle.compare(models, np.concatenate([gallery[names[i]].as_probe for i in tried]))
+        scores[tried, np.arange(len(tried))] = -np.inf
+        matched = np.count_nonzero(scores.max(0) >= self.threshold_for(far, len(names)))
+        rate = max(self._rate(far, len(names)), self._support.least_far if self._support else 0)
+        promised = 1 - (1 - rate) ** (len(names) - 1)
+        # Two people who are alike match each other, so the counts are halved.
+        if matched and scipy.special.bdtrc((matched - 1) // 2, (len(tried) + 1) // 2, promised) < SURPRISE:
+            model, probe = np.unravel_index(scores.argmax(), scores.shape)
+            self._warn(
+                f"The threshold does not hold for this gallery: {matched} of {len(tried)} of its own people are "
+                f"accepted as someone else, above all '{names[tried[probe]]}' as '{names[model]}'. Unless they are "
+                "listed twice, adapt the model: sessvar pack MODEL --site PEOPLE -o NEW"
+            )
+
+    def _decide(self, models: Array, probe: Array, threshold: float) -> list[Decision]:
+        scores, llrs = self._bundle.compare(models, probe)
+        bounded = llrs[:, 0].astype(np.float64).clip(*self.llr_bounds)
+        pairs = zip(scores[:, 0].tolist(), bounded.tolist(), strict=True)
+        return [Decision(score, llr, score >= threshold) for score, llr in pairs]
+
+    def _enrolled(self, samples: Sequence[Arrays]) -> Enrolled:
+        record = self._bundle.enroll(*_template(samples))
+        return Enrolled(record, self._bundle.prepare(*_template(samples[:1])), self._bundle.header["digest"])
+
+    def _prepare(self, *sources: Source) -> Array:
+        return self._bundle.prepare(*_template([self._acquirer.encode(source) for source in sources]))
+
+    def _require_own(self, people: Sequence[object]) -> None:
+        if not all(isinstance(one, Enrolled) and one.origin == self._bundle.header["digest"] for one in people):
+            raise BadArgument("Each person must come from this model's own enroll().")
+
+    def _warn(self, message: str) -> None:
+        """Once, however many probes follow."""
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning("%s", message)
 
 
-def _eyes(marks: Marks) -> Marks:
-    return tuple(checked(marks, "eyes", 4).tolist())
+def _template(samples: Sequence[Arrays]) -> tuple[Arrays, Array]:
+    """The encoded samples, and their one owner."""
+    return stacked(samples), np.zeros(len(samples), np.int64)

@@ -2,11 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from sessvar_cli.arrays import Array, Marks
+from sessvar_cli.arrays import Array, Arrays, Marks
 from sessvar_cli.config.schema import Config, Degrade
 from sessvar_cli.errors import UserError
+
+
+class Trait(NamedTuple):
+    """Something to measure of a sample. Packed models hold limits under its name, so a new measure needs a new one."""
+
+    tolerance: float  # the least distance from the known samples at which one is refused
+    low: str | None = None  # the reason for refusing a sample that has too little of it; None where that does no harm
+    high: str | None = None
+    pattern: bool = False  # whether its values make one pattern, or each has limits of its own
 
 
 class Modality(ABC):
@@ -19,6 +28,7 @@ class Modality(ABC):
     marked: ClassVar[bool] = False  # whether samples have marks, such as eyes
     degrades: ClassVar[bool] = False  # whether it has `degraded`
     stands_in: ClassVar[bool] = False  # whether a.npy may stand for the a.png that a list names
+    traits: ClassVar[Mapping[str, Trait]] = {}  # by which a packed model refuses unusual samples
 
     def require(self) -> None:  # noqa: B027
         """Stop, saying what to install, unless its files can be decoded."""
@@ -34,6 +44,10 @@ class Modality(ABC):
     def is_blank(self, decoded: Any) -> bool:
         """Whether the sample is so empty that a copy of it reveals nothing."""
         return False
+
+    def measure(self, decoded: Any, marks: Marks | None, config: Config) -> Arrays:
+        """A vector for each of `traits`. ValueError says why the sample cannot be acquired."""
+        return {}
 
     def degraded(self, decoded: Any, options: Degrade, seed: Sequence[int]) -> Any:
         """The sample as if it were taken in worse conditions."""

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL.Image import Image
 
-from sessvar_cli.arrays import Array, Marks
+from sessvar_cli.arrays import Array, Arrays, Marks
 from sessvar_cli.config.schema import Config
-from sessvar_cli.frontend.crop import grey
-from sessvar_cli.modalities.face import detector, images
+from sessvar_cli.frontend import crop
+from sessvar_cli.modalities.face import appearance, detector, images
+from sessvar_cli.modalities.face.crops import usable_eyes
 from sessvar_cli.modalities.modality import Modality
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ class Faces(Modality):
     pretrained_recipe = "faces-pretrained"
     front_ends: ClassVar[Mapping[str, str]] = {"vectors": "dct", "frames": "pixels"}
     marked = True
+    traits = appearance.TRAITS
 
     def decode(self, data: bytes) -> Image:
         return images.decode(data)
@@ -32,7 +34,12 @@ class Faces(Modality):
         return images.from_array(array)
 
     def is_blank(self, decoded: Image) -> bool:
-        return not np.ptp(grey(decoded))
+        return not np.ptp(crop.grey(decoded))
+
+    def measure(self, decoded: Image, marks: Marks | None, config: Config) -> Arrays:
+        if config.cropped:
+            return appearance.measure(crop.resize(decoded, appearance.FRAME))
+        return appearance.measure(crop.crop(decoded, usable_eyes(decoded, marks), appearance.FRAME, antialias=True))
 
     def needs_marks(self, config: Config) -> bool:
         return not config.cropped

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sessvar_cli.arrays import Array
-from sessvar_cli.config.schema import Degrade
+from sessvar_cli.arrays import Array, Arrays, Marks
+from sessvar_cli.config.schema import Config, Degrade
 from sessvar_cli.frontend import filterbanks
 from sessvar_cli.modalities.modality import Modality
-from sessvar_cli.modalities.speech import audio
+from sessvar_cli.modalities.speech import audio, sound
 
 
 class Speech(Modality):
@@ -20,6 +20,7 @@ class Speech(Modality):
     pretrained_recipe = "speech-pretrained"
     front_ends: ClassVar[Mapping[str, str]] = {"vectors": "mfcc", "frames": "fbank"}
     degrades = True
+    traits = sound.TRAITS
 
     def require(self) -> None:
         audio.require_decoder()
@@ -29,6 +30,9 @@ class Speech(Modality):
 
     def from_array(self, array: Array) -> Array:
         return audio.from_array(array)
+
+    def measure(self, decoded: Array, marks: Marks | None, config: Config) -> Arrays:
+        return sound.measure(audio.without_tones(decoded) if config.audio.drop_tones else decoded)
 
     def degraded(self, decoded: Array, options: Degrade, seed: Sequence[int]) -> Array:
         return filterbanks.degrade(decoded, options.snr, options.reverb, np.random.default_rng(list(seed)))

@@ -1,0 +1,105 @@
+"""What dev's trials support: a threshold for each false accept rate, and bounds on the likelihood ratio.
+
+Trials that share their people are far from independent: two people who look alike do so in every photo. So both
+allow for one more pair of people than dev has, all of whose trials go wrong.
+"""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from sessvar_cli.arrays import Array, ArrayModel, BadArgument
+from sessvar_cli.evaluation.rates import Scores
+from sessvar_cli.evaluation.trials import Trials
+from sessvar_cli.scoring.calibration import Calibration
+
+FAR = 0.001  # the default share of impostor trials that are accepted
+FPIR = 0.01  # the default share of strangers who are identified as anyone in a gallery
+RANKS = 2000  # thresholds that are kept, at most
+STEP = 0.01  # between the log-likelihood ratios at which the bounds are sought
+
+
+@dataclass(frozen=True, eq=False)
+class Support(ArrayModel):
+    rates: Array  # ascending false accept rates; dev can show none below the first
+    thresholds: Array  # the least score to accept at each
+    even_odds: Array  # (): the score whose likelihood ratio is 1
+    llr_bounds: Array  # (2,)
+
+    @classmethod
+    def fit(cls, dev: Trials, unseen: Trials, calibration: Calibration | None) -> "Support":
+        """From dev's trials, and the same with scores from fusion weights that were fitted on other people.
+
+        `calibration` turns the scores into log-likelihood ratios, unless they are such already.
+        """
+        slope, offset = (calibration.weights.item(), calibration.offset.item()) if calibration else (1.0, 0.0)
+        impostors = len(dev.scores.impostor)
+        per_pair = impostors / _pairs_of_people(dev)
+        per_person = len(dev.scores.genuine) / len(np.unique(dev.model_person[dev.model[dev.genuine]]))
+        accepted = np.unique(np.geomspace(1, impostors, RANKS).round().astype(int)) - 1
+        llrs = Scores.of(slope * unseen.scores.genuine + offset, slope * unseen.scores.impostor + offset)
+        return cls(
+            rates=(accepted + per_pair) / (impostors + per_pair),
+            thresholds=np.maximum(_thresholds(dev.scores, accepted), _thresholds(unseen.scores, accepted)),
+            even_odds=np.array(-offset / slope if slope > 0 else -np.inf),
+            llr_bounds=np.array(empirical_bounds(llrs, per_person, per_pair)),
+        )
+
+    @property
+    def least_far(self) -> float:
+        return float(self.rates[0])
+
+    def threshold(self, far: float) -> float:
+        """For at most this rate or, where dev cannot show that, above all of dev's impostors.
+
+        Only a rate that is looser than the default accepts a likelihood ratio below 1.
+        """
+        threshold = self.thresholds[max(0, self.rates.searchsorted(far, "right") - 1)]
+        return float(threshold if far > max(FAR, self.least_far) else max(threshold, self.even_odds))
+
+
+def checked_rate(far: float) -> float:
+    if not (isinstance(far, Real) and 0 < far < 1):
+        raise BadArgument(f"far must be a share between 0 and 1, such as 0.001 for 0.1%; not {far!r}.")
+    return float(far)
+
+
+def percent(share: float) -> str:
+    return f"{np.format_float_positional(100 * share, 2, fractional=False, trim='-')}%"
+
+
+def empirical_bounds(llrs: Scores, misses: float = 1, false_accepts: float = 1) -> tuple[float, float]:
+    """The empirical lower and upper bound of Vergeer et al. (2016), as natural logarithms.
+
+    A ratio is supported as far from 1 as Bayes' decisions at that threshold cost less than ignoring the evidence,
+    even after some misleading trials of each class are added.
+    """
+    genuine, impostor = len(llrs.genuine), len(llrs.impostor)
+
+    def reach(sign: int, farthest: float) -> float:
+        levels = sign * np.arange(0, max(0, sign * farthest) + STEP, STEP)
+        frr = (llrs.frr(levels) * genuine + misses) / (genuine + misses)
+        far = (llrs.far(levels) * impostor + false_accepts) / (impostor + false_accepts)
+        useful = frr + np.exp(levels) * far <= np.minimum(1, np.exp(levels))
+        return float(levels[np.logical_and.accumulate(useful)][-1]) if useful[0] else 0.0
+
+    return reach(-1, -np.log1p(genuine / misses)), reach(1, np.log1p(impostor / false_accepts))
+
+
+def _thresholds(scores: Scores, accepted: Array) -> Array:
+    """That accept so many impostor trials: halfway from the next one up to the next score, so that rounding is safe."""
+    rejected = scores.impostor[-accepted - 1]
+    classes = (scores.genuine, scores.impostor)
+    above = np.min([np.append(own, np.inf)[own.searchsorted(rejected, "right")] for own in classes], axis=0)
+    return np.where(above < np.inf, (rejected + above) / 2, rejected + 1e-3 * np.maximum(np.abs(rejected), 1))
+
+
+def _pairs_of_people(trials: Trials) -> int:
+    """Who meet in impostor trials that have a score."""
+    people = trials.people
+    found = []
+    for part, claimed, true in trials.chunks():
+        pairs = np.minimum(claimed, true).astype(np.int64) * people + np.maximum(claimed, true)
+        found.append(np.unique(pairs[(claimed != true) & ~np.isnan(trials.score[part])]))
+    return len(np.unique(np.concatenate(found)))
