@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from sessvar_cli.evaluation import selection
 from sessvar_cli.evaluation.rates import Scores
+from sessvar_cli.evaluation.trials import Trials
 from sessvar_cli.scoring import calibration
 from sessvar_cli.scoring.normalisation import Normaliser, spread
 
@@ -82,3 +84,66 @@ def test_cross_validation_exposes_a_fusion_that_only_fits_dev(rng):
         return Scores.of(scores[genuine], scores[~genuine]).eer
 
     assert eer(calibration.fit(noise, genuine)(noise)) < 0.35 < eer(calibration.cross_validate(noise, model, probe))
+
+
+def test_where_dev_separates_the_stronger_system_gets_the_weight(rng):
+    genuine = np.arange(900) < 90
+    scores = rng.normal(size=(900, 3)) + genuine[:, None] * [12, 4, 0]
+    weights = calibration.fit(scores, genuine).weights
+    np.testing.assert_allclose(weights / weights[0], [1, 1 / 3, 0], atol=0.1)
+
+
+def test_fusion_does_not_depend_on_a_systems_scale_or_sign(rng):
+    genuine = np.arange(900) < 90
+    scores = rng.normal(size=(900, 3)) + genuine[:, None] * [6, 4, 3]
+    other = scores * [1e-3, -50, 1] + 7
+    np.testing.assert_allclose(calibration.fit(other, genuine)(other), calibration.fit(scores, genuine)(scores), 1e-4)
+
+
+def test_cross_validation_of_two_people_still_gives_likelihood_ratios(rng):
+    model, probe = (axis.ravel() % 2 for axis in np.indices((2, 200)))
+    genuine = model == probe
+    fused = calibration.cross_validate(100 + rng.normal(size=(400, 2)) + 3 * genuine[:, None], model, probe)
+    assert Scores.of(fused[genuine], fused[~genuine]).cllr() < 0.2
+
+
+def trials(rng, separation):
+    genuine = np.arange(1000) < 100
+    return Trials.labelled(rng.normal(size=1000) + separation * genuine, genuine)
+
+
+def test_risk_is_the_eer_and_still_discriminates_without_errors(rng):
+    poor, good, better = (trials(rng, separation) for separation in (2, 7, 9))
+    assert selection.risk(poor) == pytest.approx(100 * poor.scores.eer)
+    assert good.scores.eer == better.scores.eer == 0
+    assert 0.1 > selection.risk(good) > selection.risk(better)
+    assert selection.risk(Trials.labelled(1.0 * good.genuine, good.genuine)) == 0
+
+
+@pytest.mark.parametrize("separation", [1, 3, 5, 8])
+@pytest.mark.parametrize("count", [1, 5, 40])
+def test_dropping_the_hardest_trials_never_lowers_the_risk(rng, separation, count):
+    whole = trials(rng, separation)
+    hardest_genuine = np.argsort(np.where(whole.genuine, whole.score, np.inf))[:count]
+    hardest_impostors = np.argsort(np.where(whole.genuine, np.inf, -whole.score))[:count]
+    for dropped in (hardest_genuine, hardest_impostors):
+        scores = whole.score.copy()
+        scores[dropped] = np.nan
+        assert selection.risk(Trials.labelled(scores, whole.genuine)) >= selection.risk(whole) - 1e-9
+
+
+@pytest.mark.parametrize(("genuine", "chosen"), [(90, "fusion s"), (250, "fusion none"), (5000, "isv s")])
+def test_a_plainer_row_must_win_by_more_than_dev_can_blur(genuine, chosen):
+    rows = [
+        {"name": "isv s", "norm": "s", "dev_risk": 1.0},
+        {"name": "fusion none", "norm": "none", "dev_risk": 1.1 if genuine > 250 else 0.1, "cross_validated": True},
+        {"name": "fusion s", "norm": "s", "dev_risk": 1.5, "cross_validated": True},
+    ]
+    marked = selection.select([row | {"dev_genuine": genuine} for row in rows])
+    assert [row["name"] for row in marked if row["selected"]] == [chosen]
+
+
+def test_a_fusion_accepts_at_even_odds_until_dev_has_errors_enough(rng):
+    assert selection.fused_threshold(trials(rng, 7)) == 0
+    poor = trials(rng, 2)
+    assert selection.fused_threshold(poor) == poor.scores.eer_threshold

@@ -4,53 +4,78 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sessvar_cli.arrays import Array
+from sessvar_cli.arrays import Array, ArrayModel
 
 FOLDS = 5
-PRIOR_TRIALS = 2.0  # how firmly the weights are drawn together, in trials of the rarer class
+PRIOR_TRIALS = 4.0  # how firmly the weights are drawn to Fisher's, in trials of the rarer class
 MAX_TRIALS = 2_000_000  # of each class in a fit; more are thinned evenly
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class Calibration(ArrayModel):
     weights: Array  # (systems,)
     offset: Array  # ()
 
     def __call__(self, scores: Array) -> Array:
-        """(N, systems) to natural-log likelihood ratios (N,)."""
+        """(..., systems) to natural-log likelihood ratios (...)."""
         return (scores @ self.weights.astype(scores.dtype)) + scores.dtype.type(self.offset)
 
 
 def fit(scores: Array, genuine: Array) -> Calibration:
     """Minimise Cllr over scores (N, systems). Trials with a NaN are left out.
 
-    Softened labels, after Platt, keep the weights finite when the classes do not overlap. A prior draws the
-    systems' weights together, which keeps a small dev set from setting them against each other.
+    Softened labels, after Platt, keep the weights finite when the classes do not overlap. A prior draws their
+    direction to Fisher's discriminant, which all trials determine, and so decides where dev has few errors.
     """
     usable = ~np.isnan(scores).any(1)
-    positive, negative = (_thinned(scores[usable & (genuine == label)]) for label in (True, False))
-    centre, scale = negative.mean(0), np.where(np.ptp(negative, axis=0) > 0, negative.std(0), 1)
+    positive = _thinned(scores[usable & genuine])
+    negative = _thinned(scores[usable & ~genuine])
+    centre = negative.mean(0)
+    scale = np.where(np.ptp(negative, axis=0) > 0, negative.std(0), 1)
+    positive = (positive - centre) / scale
+    negative = (negative - centre) / scale
+
     sizes = np.array([len(positive), len(negative)])
     doubt = 0.5 / (sizes.min() + 2)
-    inputs = (np.concatenate([positive, negative]) - centre) / scale
-    prior = np.pad(np.eye(len(scale)) - 1 / len(scale), (1, 0)) * PRIOR_TRIALS / sizes.min()
-    solution = _logistic_regression(inputs, np.repeat([1 - doubt, doubt], sizes), np.repeat(0.5 / sizes, sizes), prior)
-    return Calibration(solution[1:] / scale, np.asarray(solution[0] - centre / scale @ solution[1:]))
+    targets = np.repeat([1 - doubt, doubt], sizes)
+    importance = np.repeat(0.5 / sizes, sizes)
+    direction = _fisher(positive, negative)
+    departure = np.eye(len(scale)) - np.outer(direction, direction)
+    prior = np.pad(departure, (1, 0)) * PRIOR_TRIALS / sizes.min()  # none on the intercept
+
+    solution = _logistic_regression(np.concatenate([positive, negative]), targets, importance, prior)
+    weights = solution[1:] / scale
+    return Calibration(weights, np.asarray(solution[0] - centre @ weights))
 
 
 def cross_validate(scores: Array, model_person: Array, probe_person: Array) -> Array:
     """Fuse each trial with weights fitted on no trial of its model's person.
 
-    With so few people that a fold leaves only one class, the plain mean stands in: it has no weights to fit.
+    With so few people that a fold leaves only one class, the calibrated mean of the standardised scores stands
+    in: it has no weights to fit.
     """
-    genuine, fused = model_person == probe_person, np.empty(len(scores), scores.dtype)
+    genuine = model_person == probe_person
+    usable = ~np.isnan(scores).any(1)
+    fused = np.empty(len(scores), scores.dtype)
     for fold in range(FOLDS):
         held = model_person % FOLDS == fold
-        others = ~held & (probe_person % FOLDS != fold) & ~np.isnan(scores).any(1)
+        others = usable & ~held & (probe_person % FOLDS != fold)
         if genuine[others].all() or not genuine[others].any():
-            return scores.mean(1)
+            deviation = scores[usable].std(0)
+            mean = (scores / np.where(deviation > 0, deviation, 1)).mean(1, keepdims=True)
+            return fit(mean, genuine)(mean)
         fused[held] = fit(scores[others], genuine[others])(scores[held])
     return fused
+
+
+def _fisher(positive: Array, negative: Array) -> Array:
+    """Fisher's discriminant as a unit vector, with the systems taken as independent.
+
+    Their correlations are left out: from a few people's trials, those set similar systems against each other.
+    """
+    variance = positive.var(0) + negative.var(0)
+    direction = (positive.mean(0) - negative.mean(0)) / np.where(variance > 0, variance, 1)
+    return direction / (np.linalg.norm(direction) or 1)
 
 
 def _thinned(scores: Array) -> Array:

@@ -14,7 +14,6 @@ from sessvar_cli.protocols.protocol import Group
 from sessvar_cli.scoring import calibration
 from sessvar_cli.scoring.normalisation import USES_Z_PROBES, Normaliser
 from sessvar_cli.stages.matching import Score
-from sessvar_cli.systems.factory import to_arrays
 from sessvar_cli.workspace import files
 from sessvar_cli.workspace.artifact import Artifact, Task
 from sessvar_cli.workspace.files import Stored
@@ -32,7 +31,7 @@ class RawScores:
 
     @classmethod
     def of(cls, score: Score, name: str) -> "RawScores":
-        return cls(score.system.protocol.groups[name], score.files(name, "probes"), score.files(name, "z_probes"))
+        return cls(score.protocol.groups[name], score.files(name, "probes"), score.files(name, "z_probes"))
 
     def normaliser(self, method: str, top: float) -> Normaliser:
         if method != "zt":
@@ -71,7 +70,7 @@ class Znorm(Artifact):
     stage = "znorm"
 
     def __init__(self, score: Score, config: Config) -> None:
-        self.score, self.config, self.groups = score, config, score.system.protocol.groups
+        self.score, self.config, self.groups = score, config, score.protocol.groups
         adaptive = config.norm == "as"
         self.version = 2 if adaptive else 1  # type: ignore[misc]
         params = config.keys("norm", "cohort.top") if adaptive else config.keys("norm")
@@ -99,6 +98,7 @@ class Calibrate(Artifact):
     ) -> None:
         self.members, self.groups = members, groups
         self.fuses = len(members) > 1
+        self.version = 2 if self.fuses else 1  # type: ignore[misc]
         params = {"fusion.systems": list(members)} if self.fuses else {"calibrate": True}
         label = f"{'fusion' if self.fuses else next(iter(members.values())).label}, {norm}"
         super().__init__(config.work, label, params, list(members.values()))
@@ -135,7 +135,7 @@ def _calibrate(groups: Mapping[str, Group], loaders: Mapping[str, Sequence[Loade
     dev = groups["dev"].scored(scores["dev"][:, 0])
     dev.require_both_classes("dev")
     fitted = calibration.fit(scores["dev"], dev.genuine)
-    arrays = to_arrays(fitted) | {name: fitted(values) for name, values in scores.items()}
+    arrays = fitted.to_arrays() | {name: fitted(values) for name, values in scores.items()}
     if len(fitted.weights) > 1:
         people = dev.model_person[dev.model], dev.probe_person[dev.probe]
         arrays["dev_cross_validated"] = calibration.cross_validate(scores["dev"], *people)
