@@ -8,7 +8,7 @@ norm: s
 face: {eye_row: 28, eye_distance: 28, antialias: true, tan_triggs: false}
 ubm: {components: 512, vectors: 250000, iterations: 10}
 isv: {n_x: auto, iterations: 5}
-jfa: {n_x: auto, n_y: auto, learn_d: false}
+jfa: {learn_d: false}
 
 # Tan-Triggs wins under hard light and loses elsewhere, so dev decides how much it counts.
 variants:

@@ -5,5 +5,5 @@ features: {block_size: 12, n_dct: 44}
 ubm: {components: 512}
 relevance: 4
 isv: {n_x: 40}
-jfa: {n_x: 40, n_y: 10}
+jfa: {n_x: auto, n_y: auto}  # a fifth of the training people
 norm: zt

@@ -132,11 +132,11 @@ def test_dropping_the_hardest_trials_never_lowers_the_risk(rng, separation, coun
         assert selection.risk(Trials.labelled(scores, whole.genuine)) >= selection.risk(whole) - 1e-9
 
 
-@pytest.mark.parametrize(("genuine", "chosen"), [(90, "fusion s"), (250, "fusion none"), (5000, "isv s")])
-def test_a_plainer_row_must_win_by_more_than_dev_can_blur(genuine, chosen):
+@pytest.mark.parametrize(("genuine", "chosen"), [(90, "fusion s"), (300, "fusion none"), (5000, "isv s")])
+def test_a_plainer_row_must_win_clearly_while_errors_are_few(genuine, chosen):
     rows = [
         {"name": "isv s", "norm": "s", "dev_risk": 1.0},
-        {"name": "fusion none", "norm": "none", "dev_risk": 1.1 if genuine > 250 else 0.1, "cross_validated": True},
+        {"name": "fusion none", "norm": "none", "dev_risk": 1.1 if genuine > 1000 else 0.1, "cross_validated": True},
         {"name": "fusion s", "norm": "s", "dev_risk": 1.5, "cross_validated": True},
     ]
     marked = selection.select([row | {"dev_genuine": genuine} for row in rows])

@@ -11,7 +11,7 @@ from sessvar_cli.evaluation.rates import Scores
 from sessvar_cli.evaluation.trials import Trials
 
 FEW = 5  # with fewer false rejects than this, the EER and its threshold hang on single trials
-UNNORMALISED = 3  # handicaps, in genuine trials
+UNNORMALISED = 3  # handicaps, in genuine trials; together less than FEW, so that a lower risk always ranks better
 UNFUSED = 1
 BLUR = 0.5  # the kernel's width, in deviations of a class, times the fifth root of the number of genuine trials
 QUANTILES = 100_000  # of a class that are blurred, at most
@@ -22,24 +22,22 @@ def risk(trials: Trials) -> float:
 
     A trial with no score counts as an error, so dropping one never pays.
     """
-    scores = trials.scores
-    genuine = np.count_nonzero(trials.genuine)
-    impostor = len(trials.score) - genuine
-    scored = (len(scores.genuine) / genuine + len(scores.impostor) / impostor) / 2
-    error = scores.eer
-    if _few_errors(scores):
-        error = min(_smoothed_eer(scores), max(error, FEW / len(scores.genuine)))
-    return 100 * (error * scored + (1 - scored))
+    scores = trials.with_failures_as_errors().scores
+    if not _few_errors(scores):
+        return 100 * scores.eer
+    return 100 * min(_smoothed_eer(scores), max(scores.eer, FEW / len(scores.genuine)))
 
 
-def rank(row: Mapping[str, Any]) -> float:
+def rank(row: Mapping[str, Any]) -> tuple[float, bool]:
     """A key that sorts rows best first. Eval has no say.
 
-    Normalised and fused scores carry a threshold over to new people better than dev can show. So a row that
-    lacks either must win by a few genuine trials, which matters only where dev is small.
+    Normalised and fused scores carry a threshold over to new people better than a few errors can show. So a row
+    that lacks either has a handicap, which fades to nothing as its errors become enough.
     """
+    trial = 100 / row["dev_genuine"]
+    doubt = max(0, 1 - row["dev_risk"] / (FEW * trial))
     handicap = UNNORMALISED * (row["norm"] == "none") + UNFUSED * (not row.get("cross_validated"))
-    return row["dev_risk"] + 100 * handicap / row["dev_genuine"]
+    return row["dev_risk"] + doubt * handicap * trial, row["norm"] == "none"
 
 
 def select(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ import numpy as np
 from sessvar_cli.arrays import Array
 from sessvar_cli.config.schema import FUSION
 from sessvar_cli.errors import UserError
-from sessvar_cli.evaluation import summary
+from sessvar_cli.evaluation import selection, summary
 from sessvar_cli.evaluation.metrics import Options
 from sessvar_cli.evaluation.summary import Row
 from sessvar_cli.evaluation.trials import Decisions, Listing, Trials
@@ -46,7 +46,7 @@ class OutsideSystem:
 
     @cached_property
     def _summary(self) -> tuple[Row, Array]:
-        threshold = None if self.held_out is None else self.files["dev"].trials().scores.eer_threshold
+        threshold = None if self.held_out is None else selection.fused_threshold(self.files["dev"].trials())
         return summary.summarise(self._unseen, list(self.files), self.options, threshold)
 
     def _unseen(self, group: str) -> Trials:

@@ -11,7 +11,7 @@ import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.config.schema import Config
-from sessvar_cli.evaluation import folds, summary
+from sessvar_cli.evaluation import folds, selection, summary
 from sessvar_cli.evaluation.metrics import Options
 from sessvar_cli.evaluation.rates import Cost
 from sessvar_cli.evaluation.summary import Row
@@ -127,7 +127,7 @@ def _evaluate(
     groups: Mapping[str, Group], loaders: Mapping[str, Loader], fitted: Loader | None, options: Options
 ) -> Arrays:
     """`fitted` gives a fusion's dev scores under its final weights, to which the threshold belongs."""
-    threshold = groups["dev"].scored(fitted()).scores.eer_threshold if fitted else None
+    threshold = selection.fused_threshold(groups["dev"].scored(fitted())) if fitted else None
     row, resampled = summary.summarise(
         lambda name: groups[name].scored(loaders[name]()), list(groups), options, threshold
     )
