@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sessvar_cli.arrays import Array
+from sessvar_cli.arrays import Array, Arrays, Marks
+from sessvar_cli.config.schema import Config
 from sessvar_cli.formats import bob
-from sessvar_cli.modalities.modality import Modality
+from sessvar_cli.modalities.modality import Modality, Trait
 
 
 class FeatureFiles(Modality):
@@ -18,6 +19,15 @@ class FeatureFiles(Modality):
     recipe: ClassVar[Mapping[str, Any]] = {"extends": "paper", "modality": "features"}
     front_ends: ClassVar[Mapping[str, str]] = {"vectors": "imported", "frames": "imported"}
     stands_in = True
+    traits: ClassVar[Mapping[str, Trait]] = {
+        "amount": Trait(np.log(3), low="it holds too few vectors"),
+        "spread": Trait(
+            np.log(2), "its vectors vary far less than the model's", "its vectors vary far more than the model's"
+        ),
+    }
+
+    def measure(self, decoded: Array, marks: Marks | None, config: Config) -> Arrays:
+        return {"amount": np.log([len(decoded)]), "spread": np.log([decoded.std(0).mean() + 1e-12])}
 
     def decode(self, data: bytes) -> Array:
         return bob.read_features(data)

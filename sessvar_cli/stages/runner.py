@@ -118,7 +118,7 @@ class Runner:
 
         Bad samples in one artifact do not stop the next, so that one message names them all.
         """
-        failures = []
+        failures: list[Problems] = []
         quick = []
         for artifact in artifacts:
             if failures and not all(one.usable for one in artifact.inputs):
