@@ -99,7 +99,7 @@ class Cosine:
         return models @ probes.T
 
 
-def test_a_sites_trial_has_neither_of_its_people_in_its_cohort(rng):
+def test_a_sites_trial_has_neither_its_people_nor_the_nearest_other_in_its_cohort(rng):
     site = Site(np.arange(9).repeat(3))
     vectors = rng.normal(size=(27, 6))
     scores, cohort = site.match(Matcher(Cosine(), Normaliser("s", 1, np.empty(0)), None, None), {"vectors": vectors})
@@ -107,9 +107,22 @@ def test_a_sites_trial_has_neither_of_its_people_in_its_cohort(rng):
     for (model, probe), score in np.ndenumerate(scores):
         own = model, site.probe_person[probe]
         others = probes[~np.isin(site.probe_person, own)] @ models[model], np.delete(models, own, 0) @ probes[probe]
+        by_person = others[0].reshape(-1, 2)
+        others = np.delete(by_person, by_person.mean(1).argmax(), 0), np.sort(others[1])[:-1]
         raw = models[model] @ probes[probe]
         assert score == pytest.approx(np.mean([(raw - one.mean()) / one.std(ddof=1) for one in others]), abs=1e-4)
     np.testing.assert_array_equal(cohort["z_probes"], probes)
+
+
+def test_a_site_that_is_its_own_cohort_scores_as_strangers_to_it_do(rng):
+    site = Site(np.arange(10).repeat(4))
+    vectors = rng.normal(size=(10, 200))[site.person] + rng.normal(size=(40, 200))
+    normaliser = Normaliser("s", 1, np.empty(0))
+    held_out, cohort = site.match(Matcher(Cosine(), normaliser, None, None), {"vectors": vectors})
+    matcher = Matcher(Cosine(), normaliser, cohort["t_models"], cohort["z_probes"], cohort["z_people"])
+    enrolled = matcher.enroll({"vectors": vectors[site.enrols]}, None)
+    scores = matcher.compare(enrolled, matcher.prepare({"vectors": vectors[~site.enrols]}, None))
+    assert site.trials(scores).scores.genuine.mean() > 0.7 * site.trials(held_out).scores.genuine.mean()
 
 
 def save_people(folder, people, shots, draw=face):
@@ -330,5 +343,5 @@ def test_real_speech_passes_and_hiss_scraps_and_telephones_do_not(shared, rng):
     for wave, _ in map(soundfile.read, map(io.BytesIO, ordinary)):
         assert objection(wave) is None
         assert "bandwidth" in objection(soxr.resample(soxr.resample(wave, 16000, 8000), 8000, 16000))
-        assert "too little speech" in objection(wave[16000:20000])
+        assert "too little speech" in objection(wave[max(0, wave.argmax() - 2000) :][:4000])
     assert "noise" in objection(0.01 * rng.normal(size=48000))

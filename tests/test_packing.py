@@ -6,6 +6,8 @@ import pytest
 from conftest import SHOTS, sessvar
 
 import sessvar_cli
+from sessvar_cli.systems.background import OnStatistics
+from sessvar_cli.workspace import files
 
 FUSION = {"variants": "{fine: {system: jfa, features: {block_size: 4, position: 2}}}", "fusion__systems": "[fine, isv]"}
 
@@ -74,3 +76,17 @@ def test_other_files_and_exact_scoring_are_refused(finished):
     for _ in range(2):
         finished("pack", "-o", finished.root / "again.h5")
     assert "scoring=linear" in finished.error("pack", "--system", "gmm", "-o", finished.root / "m.h5", scoring="exact")
+
+
+def test_members_share_their_models_and_encode_a_sample_once(finished, monkeypatch):
+    path, _, scores = packed(finished, "fusion", fusion__systems="[gmm, isv, jfa]")
+    assert [name for name in files.shapes(path) if name.endswith("ubm/means")] == ["0/ubm/means"]
+    model = sessvar_cli.load(path)
+    person = model.enroll(finished.data / "p09/0.png", finished.data / "p09/1.png")
+    calls = []
+    encode = OnStatistics.encode
+    monkeypatch.setattr(OnStatistics, "encode", lambda *arguments: calls.append(1) or encode(*arguments))
+    assert model.verify(person, finished.data / "p09/4.png").score == pytest.approx(
+        scores["p09", "p09/4.png"], abs=2e-3
+    )
+    assert len(calls) == 1

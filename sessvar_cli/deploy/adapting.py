@@ -19,7 +19,7 @@ from sessvar_cli.scoring import calibration
 from sessvar_cli.scoring.normalisation import USES_T_MODELS, USES_Z_PROBES, Normaliser
 from sessvar_cli.systems import bundle
 from sessvar_cli.systems.base import stacked
-from sessvar_cli.systems.matcher import Matcher
+from sessvar_cli.systems.matcher import Matcher, without_nearest
 from sessvar_cli.workspace import digests
 from sessvar_cli.workspace.publish import refuse_to_overwrite
 
@@ -59,7 +59,7 @@ class Site:
         t_models = _evenly(len(models), MAX_T_MODELS)
         z_probes = _evenly(len(probes), MAX_Z_PROBES)
 
-        # A trial's own people must not be in its cohort, as no later trial's will be.
+        # The threshold must hold for people who are not in the cohort, so a trial's own are left out of it.
         scores = np.empty(raw.shape, np.float32)
         model_fold = self.model_person % FOLDS
         probe_fold = self.probe_person % FOLDS
@@ -69,11 +69,12 @@ class Site:
             t = t_models[~np.isin(model_fold[t_models], folds)]
             z = z_probes[~np.isin(probe_fold[z_probes], folds)]
             normaliser = self._normaliser(matcher, raw, t, z)
-            spread = normaliser.spread(raw[np.ix_(rows, z)])
+            spread = normaliser.spread(without_nearest(raw[np.ix_(rows, z)], self.probe_person[z]))
+            t_scores = without_nearest(raw[np.ix_(t, columns)].T, t).T
             block = np.ix_(rows, columns)
-            scores[block] = normaliser.apply(raw[block], spread, raw[np.ix_(t, columns)])
+            scores[block] = normaliser.apply(raw[block], spread, t_scores)
 
-        cohort = {}
+        cohort = {"z_people": self.probe_person[z_probes]}
         if matcher.normaliser.method in USES_T_MODELS:
             cohort["t_models"] = models[t_models]
             cohort["t_spread"] = self._normaliser(matcher, raw, t_models, z_probes).cohort_spread

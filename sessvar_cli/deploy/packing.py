@@ -1,7 +1,7 @@
 """Writing a trained system to one file, with all that its decisions need."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from sessvar_cli.evaluation import summary
 from sessvar_cli.evaluation.summary import Row
 from sessvar_cli.evaluation.trials import Trials
 from sessvar_cli.experiments.graph import Experiment
-from sessvar_cli.protocols.protocol import Sample
+from sessvar_cli.protocols.protocol import Protocol, Sample
 from sessvar_cli.scoring.calibration import Calibration
 from sessvar_cli.scoring.normalisation import USES_T_MODELS, USES_Z_PROBES
 from sessvar_cli.stages.matching import Score, prepare
@@ -86,20 +86,23 @@ def pack(experiment: Experiment, runner: Runner, path: Path, far: float) -> Row:
     header = {key: row[key] for key in ("system", "norm", "dev_eer", "eval_hter")} | {
         "top": top,
         "calibrated": calibrated,
-        "members": [bundle.describe(score.blueprint.system, norm) for score, norm in members],
+        "members": _describe(members),
     }
 
     def gather() -> tuple[Arrays, Support, Trials]:
         fitted = calibration.stored().read("weights", "offset")
         arrays = nested("calibration", fitted)
         for number, (score, norm) in enumerate(members):
-            arrays |= nested(str(number), _trained(score) | nested("cohort", _cohort(score, norm, top)))
+            trained = _trained(score, header["members"][number]["borrows"])
+            arrays |= nested(str(number), trained | nested("cohort", _cohort(score, norm, top)))
         dev = evaluation.trials(row["norm"], "dev")
         unseen = replace(dev, score=loader(calibration, "dev_cross_validated")()) if calibration.fuses else dev
         support = Support.fit(dev, unseen, None if calibrated else Calibration(**fitted))
         return arrays, support, unseen if group == "dev" else evaluation.trials(row["norm"], group)
 
     arrays, support, trials = runner.read([calibration, evaluation], gather)
+    if any(norm != "none" for _, norm in members) and _tests_its_cohort(experiment.data.protocol):
+        log.info("Eval's people are this model's cohort, so it rejects them more often than the rates for others say.")
     screen = _screen(experiment, members[0][0], runner)
     return Model(header, arrays, support, screen).write(path, far, group, trials)
 
@@ -111,10 +114,31 @@ def is_packed(path: Path) -> bool:
         return False
 
 
-def _trained(score: Score) -> Arrays:
+def _tests_its_cohort(protocol: Protocol) -> bool:
+    dev = protocol.groups["dev"]
+    cohort = {template.subject for template in (*dev.t_models, *dev.z_probes)}
+    return any(model.subject in cohort for model in protocol.groups[protocol.reported].models)
+
+
+def _describe(members: Sequence[tuple[Score, str]]) -> list[dict[str, Any]]:
+    """Their entries in the header. What several have in common is stored, and computed, only for the first."""
+    encoders: dict[tuple[str, ...], int] = {}
+    lenders: dict[str, tuple[int, str]] = {}
+    entries = []
+    for number, (score, norm) in enumerate(members):
+        blueprint = score.blueprint
+        encoder = encoders.setdefault(tuple(artifact.name for artifact in blueprint.encoded), number)
+        borrows = {name: lenders[one.name] for name, one in blueprint.trained.items() if one.name in lenders}
+        lenders = {one.name: (number, name) for name, one in blueprint.trained.items()} | lenders
+        entries.append(bundle.describe(blueprint.system, norm) | {"encoder": encoder, "borrows": borrows})
+    return entries
+
+
+def _trained(score: Score, borrowed: Collection[str]) -> Arrays:
     return {
         f"{name}/{key}": array
         for name, artifact in score.blueprint.trained.items()
+        if name not in borrowed
         for key, array in artifact.stored().read().items()
         if key != "history"
     }

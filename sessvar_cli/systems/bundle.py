@@ -1,7 +1,7 @@
 """What a packed model holds: one or more systems with their cohorts, and the calibration that joins them."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +32,14 @@ class Bundle:
         groups = by_group(arrays)
         self.header = header
         self.calibration = Calibration(groups["calibration"]["weights"], groups["calibration"]["offset"])
-        self.matchers = {
-            str(number): _matcher(header, member, by_group(groups.get(str(number), {})))
-            for number, member in enumerate(header["members"])
-        }
+        self.matchers: dict[str, Matcher] = {}
+        self._encoders: list[System] = []  # for each member, its own system or an earlier one that encodes alike
+        for number, member in enumerate(header["members"]):
+            trained = by_group(groups.get(str(number), {}))
+            for name, (lender, its_name) in member.get("borrows", {}).items():
+                trained[name] = by_group(groups[str(lender)])[its_name]
+            self.matchers[str(number)] = _matcher(header, member, trained)
+            self._encoders.append(self.matchers[str(member.get("encoder", number))].system)
         self.config = self.matchers["0"].system.config
 
     @property
@@ -44,11 +48,11 @@ class Bundle:
         return tuple(f"{number}/{name}" for number, one in members for name in (*one.system.fields, "lengths"))
 
     def represent(self, decoded: Any, sample: Sample) -> Arrays:
-        encoded = self._joined(matcher.system.represent(decoded, sample) for matcher in self.matchers.values())
+        encoded = self._by_each_encoder(lambda system: system.represent(decoded, sample))
         return encoded | {"lengths": encoded["0/lengths"]}
 
     def blank(self) -> Arrays:
-        return self._joined(matcher.system.measured(np.empty(0)) for matcher in self.matchers.values())
+        return self._by_each_encoder(lambda system: system.measured(np.empty(0)))
 
     def enroll(self, samples: Arrays, owner: Array) -> Array:
         own = by_group(samples)
@@ -64,6 +68,10 @@ class Bundle:
         scores = [matcher.compare(enrolled[number], prepared[number]) for number, matcher in self.matchers.items()]
         llrs = self.calibration(np.stack(scores, axis=-1))
         return llrs if self.header["calibrated"] else scores[0], llrs
+
+    def _by_each_encoder(self, encode: Callable[[System], Arrays]) -> Arrays:
+        encoded = {system: encode(system) for system in dict.fromkeys(self._encoders)}
+        return self._joined(encoded[system] for system in self._encoders)
 
     def _joined(self, parts: Iterable[Arrays]) -> Arrays:
         groups = (nested(number, part) for number, part in zip(self.matchers, parts, strict=True))
@@ -120,7 +128,7 @@ def _matcher(header: files.Header, member: Mapping[str, Any], trained: dict[str,
     system = declare(kind, config, lambda: member["dimensions"]).load(trained)
     spread = cohort.get("t_spread", np.empty((0, 2)))
     normaliser = Normaliser(member.get("norm", header["norm"]), header["top"], spread, member.get("floor", 0))
-    return Matcher(system, normaliser, cohort.get("t_models"), cohort.get("z_probes"))
+    return Matcher(system, normaliser, cohort.get("t_models"), cohort.get("z_probes"), cohort.get("z_people"))
 
 
 def _versions(kind: str, config: Config) -> dict[str, str]:
