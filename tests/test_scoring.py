@@ -147,3 +147,23 @@ def test_a_fusion_accepts_at_even_odds_until_dev_has_errors_enough(rng):
     assert selection.fused_threshold(trials(rng, 7)) == 0
     poor = trials(rng, 2)
     assert selection.fused_threshold(poor) == poor.scores.eer_threshold
+
+
+@pytest.mark.parametrize("sentinel", [-999, -1e30, 1e30])
+@pytest.mark.parametrize("systems", [1, 2])
+def test_a_sentinel_score_does_not_decide_the_fit(rng, sentinel, systems):
+    genuine = np.arange(768) < 96
+    scores = rng.normal(size=(768, systems)) + 2.5 * genuine[:, None]
+    marked = scores.copy()
+    marked[[0, -1], 0] = sentinel
+    llrs = calibration.fit(marked, genuine)(scores)
+    clean = calibration.fit(scores, genuine)(scores)
+    assert Scores.of(llrs[genuine], llrs[~genuine]).cllr() < Scores.of(clean[genuine], clean[~genuine]).cllr() + 0.06
+
+
+def test_calibration_keeps_the_order_of_a_useless_system(rng):
+    genuine = np.arange(500) < 100
+    scores = rng.normal(size=(500, 1)) - genuine[:, None]
+    llrs = calibration.fit(scores, genuine)(scores)
+    assert (np.argsort(llrs) == np.argsort(scores[:, 0])).all()
+    assert np.abs(llrs).max() < 0.01

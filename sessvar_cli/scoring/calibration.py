@@ -8,6 +8,8 @@ from sessvar_cli.arrays import Array, ArrayModel
 
 FOLDS = 5
 PRIOR_TRIALS = 4.0  # how firmly the weights are drawn to Fisher's, in trials of the rarer class
+WILD = 10  # deviations beyond both classes, from where a score counts as no more extreme in a fit
+LEAST_SLOPE = 1e-3  # of a single system, for each deviation: calibration never reverses the order of its scores
 MAX_TRIALS = 2_000_000  # of each class in a fit; more are thinned evenly
 
 
@@ -30,6 +32,7 @@ def fit(scores: Array, genuine: Array) -> Calibration:
     usable = ~np.isnan(scores).any(1)
     positive = _thinned(scores[usable & genuine])
     negative = _thinned(scores[usable & ~genuine])
+    positive, negative = _tamed(positive, negative)
     centre = negative.mean(0)
     scale = np.where(np.ptp(negative, axis=0) > 0, negative.std(0), 1)
     positive = (positive - centre) / scale
@@ -44,6 +47,8 @@ def fit(scores: Array, genuine: Array) -> Calibration:
     prior = np.pad(departure, (1, 0)) * PRIOR_TRIALS / sizes.min()  # none on the intercept
 
     solution = _logistic_regression(np.concatenate([positive, negative]), targets, importance, prior)
+    if len(scale) == 1 and solution[1] < LEAST_SLOPE:
+        solution = np.array([0, LEAST_SLOPE])
     weights = solution[1:] / scale
     return Calibration(weights, np.asarray(solution[0] - centre @ weights))
 
@@ -61,11 +66,26 @@ def cross_validate(scores: Array, model_person: Array, probe_person: Array) -> A
         held = model_person % FOLDS == fold
         others = usable & ~held & (probe_person % FOLDS != fold)
         if genuine[others].all() or not genuine[others].any():
-            deviation = scores[usable].std(0)
+            deviation = _deviation(scores[usable])
             mean = (scores / np.where(deviation > 0, deviation, 1)).mean(1, keepdims=True)
             return fit(mean, genuine)(mean)
         fused[held] = fit(scores[others], genuine[others])(scores[held])
     return fused
+
+
+def _tamed(positive: Array, negative: Array) -> tuple[Array, Array]:
+    """With wild scores clipped, such as a tool's -999 for "no face". One of them could outweigh all the others."""
+    medians = np.array([np.median(positive, axis=0), np.median(negative, axis=0)])
+    deviation = np.maximum(_deviation(positive), _deviation(negative))
+    unit = np.where(deviation > 0, deviation, np.ptp(medians, axis=0))  # for scores that are mostly 0 or 1
+    reach = np.where(unit > 0, WILD * unit, np.inf)
+    bounds = medians.min(0) - reach, medians.max(0) + reach
+    return positive.clip(*bounds), negative.clip(*bounds)
+
+
+def _deviation(scores: Array) -> Array:
+    """Of each system, from its quartiles."""
+    return np.ptp(np.quantile(scores, [0.25, 0.75], axis=0), axis=0) / 1.349
 
 
 def _fisher(positive: Array, negative: Array) -> Array:

@@ -92,13 +92,13 @@ class Calibrate(Artifact):
     """Calibrates one system's scores, or fuses those of several."""
 
     stage = "calibrate"
+    version = 3
 
     def __init__(
         self, config: Config, norm: str, members: Mapping[str, Score | Znorm], groups: Mapping[str, Group]
     ) -> None:
         self.members, self.groups = members, groups
         self.fuses = len(members) > 1
-        self.version = 2 if self.fuses else 1  # type: ignore[misc]
         params = {"fusion.systems": list(members)} if self.fuses else {"calibrate": True}
         label = f"{'fusion' if self.fuses else next(iter(members.values())).label}, {norm}"
         super().__init__(config.work, label, params, list(members.values()))
