@@ -6,7 +6,7 @@ import pytest
 from conftest import sessvar
 from scipy.signal import chirp, lfilter
 
-from sessvar_cli.frontend import filterbanks, tones
+from sessvar_cli.frontend import acoustics, filterbanks, tones
 from sessvar_cli.modalities.speech import audio
 from sessvar_cli.protocols import databases
 
@@ -35,6 +35,10 @@ def streamed(wave, form, size=0):
     else:
         data[4:8] = data[40:44] = size.to_bytes(4, "little")
     return bytes(data)
+
+
+def decode(data):
+    return audio.decode(data).at(16000).wave
 
 
 def save(path, wave):
@@ -82,7 +86,7 @@ def test_any_rate_channels_and_format(rate, channels, form):
     def tone(rate):
         return 0.3 * np.sin(2 * np.pi * 440 * np.arange(rate) / rate)
 
-    wave = audio.decode(encoded(np.tile(tone(rate)[:, None], channels), rate, form))
+    wave = decode(encoded(np.tile(tone(rate)[:, None], channels), rate, form))
     np.testing.assert_allclose(wave[500:-500], tone(16000)[500:-500], atol=0.03 if form in ("OGG", "MP3") else 1e-3)
 
 
@@ -90,6 +94,8 @@ def test_any_rate_channels_and_format(rate, channels, form):
     ("data", "message"),
     [
         (b"", "not a sound WAV"),
+        (b"\0\0\0\x1cftypM4A " + bytes(999), "ffmpeg -i"),
+        (b"NIST_1A\n   1024\nsample_coding -s26 pcm,embedded-shorten-v2.00\n", "sph2pipe -f"),
         (encoded(np.zeros(0)), "lasts 0.00 s"),
         (encoded(voice(0, 0, 0.02)), "lasts 0.02 s"),
         (encoded(np.full(16000, 0.5)), "silent"),
@@ -106,21 +112,21 @@ def test_any_rate_channels_and_format(rate, channels, form):
 )
 def test_unusable_recordings(data, message):
     with pytest.raises(ValueError, match=message):
-        audio.decode(data)
+        decode(data)
 
 
 @pytest.mark.parametrize(("form", "size"), [("FLAC", 0), ("WAV", 0), ("WAV", 0x7FFFF000), ("WAV", 0xFFFFFFFF)])
 def test_streamed_recordings_are_whole(form, size):
     wave = voice(0, 0, 2)
-    np.testing.assert_array_equal(audio.decode(streamed(wave, form, size)), audio.decode(encoded(wave, form=form)))
+    np.testing.assert_array_equal(decode(streamed(wave, form, size)), decode(encoded(wave, form=form)))
 
 
 @pytest.mark.parametrize("form", ["MP3", "FLAC", "OGG"])
 def test_blocks_join_without_a_seam(form, monkeypatch):
     data = encoded(voice(0, 0, 2), 22050, form)
-    whole = audio.decode(data)
+    whole = decode(data)
     monkeypatch.setattr(audio, "BLOCK", 5000)
-    np.testing.assert_allclose(audio.decode(data), whole, atol=1e-6)
+    np.testing.assert_allclose(decode(data), whole, atol=1e-6)
 
 
 def without_first_frame(mp3):
@@ -131,12 +137,12 @@ def without_first_frame(mp3):
 @pytest.mark.parametrize("rate", [16000, 44100])
 def test_an_mp3_of_constant_bit_rate_needs_no_stated_length(rate):
     data = encoded(voice(0, 0, 3), rate, "MP3", bitrate_mode="CONSTANT", compression_level=0.5)
-    assert len(audio.decode(without_first_frame(data))) >= len(audio.decode(data))
+    assert len(decode(without_first_frame(data))) >= len(decode(data))
 
 
 def test_an_mp3_whose_end_is_out_of_reach_is_refused():
     with pytest.raises(ValueError, match="header gives no length"):
-        audio.decode(without_first_frame(encoded(voice(0, 0, 6), form="MP3")))
+        decode(without_first_frame(encoded(voice(0, 0, 6), form="MP3")))
 
 
 def test_arrays_are_recordings():
@@ -144,7 +150,7 @@ def test_arrays_are_recordings():
     for kind in ("int16", "float32", "float64"):
         samples = soundfile.read(io.BytesIO(data), dtype=kind)[0]
         for array in (samples, np.column_stack([samples, samples])):
-            np.testing.assert_array_equal(audio.from_array(array), audio.decode(data), strict=True)
+            np.testing.assert_array_equal(audio.from_array(array).wave, decode(data), strict=True)
 
 
 @pytest.mark.parametrize(
@@ -165,8 +171,8 @@ def test_arrays_that_are_no_recordings(samples, message):
 
 def test_noise_has_the_asked_level_and_reverberation_a_tail(rng):
     wave = np.append(voice(0, 0), np.zeros(8000, np.float32))
-    assert np.std(filterbanks.degrade(wave, 20, None, rng) - wave) == pytest.approx(wave.std() / 10, rel=1e-3)
-    echo = filterbanks.degrade(wave, None, 0.3, rng)
+    assert np.std(acoustics.noisy(wave, 16000, 20, rng) - wave) == pytest.approx(wave.std() / 10, rel=1e-3)
+    echo = acoustics.reverberant(wave, 16000, 0.3, rng)
     assert echo[8000:8800].std() > 10 * echo[12000:12800].std() > 0
 
 
@@ -235,7 +241,7 @@ def test_a_missing_extra_says_what_to_install(recordings, tmp_path, monkeypatch)
 
 def test_a_long_recording_is_decoded_and_framed_in_pieces_without_seams():
     wave = voice(0, 0, 150)
-    decoded = audio.decode(encoded(wave, subtype="FLOAT"))
+    decoded = decode(encoded(wave, subtype="FLOAT"))
     whole, part = (filterbanks.filterbanks(samples, 24)[0] for samples in (decoded, wave[160 * 7000 : 160 * 7500]))
     np.testing.assert_allclose(whole[7000 : 7000 + len(part)], part, atol=1e-3)
 
@@ -262,7 +268,7 @@ def test_tones_are_cut_wherever_they_lie(name, start):
     tonal = tones.tonal(np.insert(speech, start, TONES[name]))
     assert tonal[start : start + len(TONES[name])].all()
     assert tonal.sum() < len(TONES[name]) + 0.2 * 16000
-    assert audio.without_tones(speech) is speech
+    assert audio.from_array(speech).without_tones().wave.tobytes() == speech.tobytes()
 
 
 def test_an_experiment_names_a_recording_of_tones_unless_told_to_keep_them(recordings, tmp_path):
@@ -276,4 +282,4 @@ def test_an_experiment_names_a_recording_of_tones_unless_told_to_keep_them(recor
 
 def test_real_speech_is_not_taken_for_tones(shared):
     files = sorted((shared / "data/an4").rglob("*.flac"))[::10]
-    assert np.concatenate([tones.tonal(audio.decode(file.read_bytes())) for file in files]).mean() < 0.001
+    assert np.concatenate([tones.tonal(decode(file.read_bytes())) for file in files]).mean() < 0.001

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, create_model, model_validator
 from sessvar_cli import registry
 from sessvar_cli.config.score_keys import Cohort, Evaluation, Fusion
 from sessvar_cli.config.slurm_keys import Slurm
+from sessvar_cli.config.speech_keys import Audio, Augment, Degrade
 from sessvar_cli.config.values import Count, Iterations, Lower, Name, Names, Positive, Rank, Section, Whole
 
 FUSION = "fusion"  # the one system that is made of other systems' scores
@@ -30,20 +31,6 @@ class Features(Section):
     n_dct: Annotated[Count, Field(le=256)] = 44
     step: Annotated[Count, Field(le=64)] = 1
     position: Annotated[float, Field(ge=0)] = 0.0
-
-
-class Audio(Section):
-    bands: Annotated[Count, Field(ge=4, le=100)] = 64
-    cepstra: Count = 20
-    deltas: bool = True
-    voice_detection: bool = True
-    drop_tones: bool = True
-    mean_norm: bool = True
-
-
-class Degrade(Section):
-    snr: Annotated[float, Field(ge=-30, le=100)] | None = None
-    reverb: Annotated[Positive, Field(le=10)] | None = None
 
 
 class Train(Section):
@@ -85,6 +72,7 @@ class Settings(Section):
     face: Face = Face()
     features: Features = Features()
     audio: Audio = Audio()
+    augment: Augment = Augment()
     train: Train = Train()
     ubm: Ubm = Ubm()
     relevance: Positive = 4.0

@@ -3,8 +3,9 @@
 import logging
 import os
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from sessvar_cli.arrays import Array, Arrays, BadArgument, Marks, checked
 from sessvar_cli.deploy.screening import Screen
 from sessvar_cli.errors import Problems, UserError, abridged
 from sessvar_cli.protocols import collecting
+from sessvar_cli.protocols.parts import Part
 from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.systems.bundle import Bundle
 from sessvar_cli.workspace.progress import progress
@@ -56,11 +58,14 @@ class Acquirer:
         try:
             if isinstance(content, np.ndarray):
                 decoded = self.modality.from_array(content)
+            elif isinstance(marks, Part):
+                name += f" ({marks})"
+                decoded = _opened(self.modality.name, Path(content).read_bytes())(marks)
             else:
                 decoded = self.modality.decode(Path(content).read_bytes())
             if self.modality.needs_marks(self.bundle.config):
                 marks = self.modality.find_marks(decoded, name) if marks is None else _eyes(marks)
-            elif marks is not None:
+            elif marks is not None and (isinstance(content, np.ndarray) or not isinstance(marks, Part)):
                 raise ValueError("this model takes no eye positions")
             measured = self.modality.measure(decoded, marks, self.bundle.config)
             if reason := self.screen.objection(measured):
@@ -73,14 +78,14 @@ class Acquirer:
         self, gallery: Path, source: Sourcing, convert: Callable[[Source], Result]
     ) -> Iterator[tuple[str, list[Result]]]:
         """Each person's converted samples. One that is refused is named and left out, as is a person with no other."""
-        listed = collecting.gallery(gallery, self.modality.suffixes)
+        listed = collecting.gallery(gallery, self.modality.suffixes, self.modality.has_parts)
         refusals, absent = [], []
         with progress("people", len(listed), "person") as advance:
             for person, files in listed.items():
                 usable = []
                 for file in files:
                     try:
-                        usable.append(convert((file.path, file.eyes) if file.eyes else source(file.path)))
+                        usable.append(convert((file.path, file.marks) if file.marks else source(file.path)))
                     except Refused as refusal:
                         refusals.append(str(refusal))
                 if usable:
@@ -94,6 +99,12 @@ class Acquirer:
             log.warning("%s", line)
         if absent:
             log.warning("Left out of %s, for having no usable sample: %s.", gallery, collecting.some(absent))
+
+
+@lru_cache(1)
+def _opened(modality: str, content: bytes) -> Callable[[Marks | None], Any]:
+    """A gallery may list many parts of one recording in a row."""
+    return registry.modality(modality).open(content)
 
 
 def _eyes(marks: Marks) -> Marks:

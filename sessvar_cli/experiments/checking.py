@@ -1,9 +1,10 @@
 """Everything that would stop a run, found before it starts: faults in the lists, the files and the recipe."""
 
 import logging
-from collections.abc import Sequence
+from collections import defaultdict
 from functools import partial
-from pathlib import Path
+from itertools import chain
+from typing import Any
 
 from sessvar_cli import registry
 from sessvar_cli.config.schema import Config
@@ -15,10 +16,11 @@ from sessvar_cli.modalities.extraction import FrontEnd
 from sessvar_cli.modalities.face.crops import usable_eyes
 from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.protocol import Sample
+from sessvar_cli.stages.reading import Sources
+from sessvar_cli.stages.shards import SampleSet
 from sessvar_cli.workspace.executors import Executor
 
 log = logging.getLogger(__name__)
-BATCH = 32  # files for one task
 
 
 def problems(config: Config, executor: Executor) -> tuple[list[str], Dataset]:
@@ -56,27 +58,44 @@ def recipe_problems(config: Config, data: Dataset) -> list[str]:
 
 
 def unusable(config: Config, data: Dataset, executor: Executor) -> dict[Sample, str]:
-    """The samples that cannot be acquired, each with the reason. Those that lack their marks are not opened."""
+    """The samples that cannot be acquired, each with the reason. Those that lack their marks are not opened.
+
+    It warns if the others are of kinds that should not be mixed, such as two bandwidths.
+    """
     if not config.reads_samples:
         return {}
     needs_eyes = config.needs_eyes
     samples = [sample for sample in data.origins() if sample.marks or not needs_eyes]
-    batches = [samples[start : start + BATCH] for start in range(0, len(samples), BATCH)]
-    systems = map(Experiment(config, data).system, config.in_use())
+    members = SampleSet("all", samples, data.contents)
+    systems = list(map(Experiment(config, data).system, config.in_use()))
     front = next((system.front for system in systems if system.has_front_end), None)
-    outcomes = executor.map(partial(_faults, config.modality, front), batches)
-    return {sample: reason for faults in outcomes for sample, reason in faults.items()}
+    batches = (Sources.of(config, members, shard) for shard in members.shards)
+    outcomes = dict(chain.from_iterable(executor.map(partial(_examine, config.modality, front), batches)))
 
-
-def _faults(modality: str, front: FrontEnd | None, samples: Sequence[Sample]) -> dict[Sample, str]:
     faults = {}
+    varieties = defaultdict(list)
     for sample in samples:
-        try:
-            decoded = registry.modality(modality).decode(Path(sample.file).read_bytes())
-            if front:
-                front.normalise(decoded, sample.marks)
-            elif sample.marks:
-                usable_eyes(decoded, sample.marks)
-        except ValueError as error:
-            faults[sample] = str(error)
+        if isinstance(outcome := outcomes[sample], ValueError):
+            faults[sample] = str(outcome)
+        else:
+            varieties[outcome].append(sample.id)
+    if len(varieties) > 1:
+        rare, *others = sorted(varieties, key=lambda name: len(varieties[name]))
+        counts = " and ".join(f"{len(varieties[name]):,} are {name}" for name in [*others, rare])
+        advice = registry.modality(config.modality).on_mixture(systems[0].config)
+        log.warning("Of the samples, %s: %s. %s", counts, some(varieties[rare]), advice)
     return faults
+
+
+def _examine(modality: str, front: FrontEnd | None, sources: Sources) -> list[tuple[Sample, str | ValueError]]:
+    """Each sample with its variety, or with why it cannot be acquired."""
+    kind = registry.modality(modality)
+
+    def variety(decoded: Any, sample: Sample) -> str:
+        if front:
+            front.normalise(decoded, sample.marks)
+        elif kind.marked and sample.marks:
+            usable_eyes(decoded, sample.marks)
+        return kind.variety(decoded)
+
+    return list(sources.outcomes(variety))

@@ -6,11 +6,13 @@ from functools import cache
 from pathlib import Path
 
 from sessvar_cli import registry
+from sessvar_cli.arrays import Marks
 from sessvar_cli.config.loading import resolve_system
 from sessvar_cli.config.schema import Config
 from sessvar_cli.errors import Problems, UserError
 from sessvar_cli.modalities.face.annotations import Annotations
-from sessvar_cli.protocols import checks, copies, databases, lists
+from sessvar_cli.protocols import checks, copies, databases, lists, parts
+from sessvar_cli.protocols.copies import Copies
 from sessvar_cli.protocols.lists import Entry, Lists
 from sessvar_cli.protocols.locating import Locator, require_folder, suffix_of, without_suffix
 from sessvar_cli.protocols.protocol import Protocol, Sample, assemble
@@ -26,7 +28,7 @@ class Dataset:
     contents: Contents
     problems: list[str]
     folds: dict[str, Protocol] = field(default_factory=dict)
-    originals: copies.Originals = field(default_factory=dict)
+    originals: dict[Sample, Sample] = field(default_factory=dict)  # of each copy
 
     def origins(self) -> dict[Sample, str]:
         """The samples of all folds, each with a place that lists it."""
@@ -53,6 +55,8 @@ def checked(config: Config) -> Dataset:
 
 def of_lists(config: Config, listed: Lists) -> Dataset:
     finder = _FileFinder(config, listed.annotations) if config.reads_samples else _NoFiles()
+    if registry.modality(config.modality).has_parts:
+        listed.alter(parts.interpreter(listed.rows()))
     protocols = {}
     problems = []
     for name, fold in listed.by_fold().items():
@@ -64,13 +68,13 @@ def of_lists(config: Config, listed: Lists) -> Dataset:
     complete = not problems  # otherwise counts of trials would mislead
     samples = list(dict.fromkeys(sample for protocol in protocols.values() for sample in protocol.origins))
     contents = finder.contents({sample.file for sample in samples})
-    originals = finder.originals(samples, contents)
+    alike = finder.copies(samples, contents)
     for name, protocol in protocols.items():
         if complete:
             problems += (f"{name}: {problem}" if name else problem for problem in checks.trials(protocol))
-        problems += [*checks.people(protocol), *checks.twins(protocol), *copies.leaks(protocol, originals)]
+        problems += [*checks.people(protocol), *checks.twins(protocol), *copies.leaks(protocol, alike)]
     first = next(iter(protocols.values()))
-    return Dataset(first, contents, list(dict.fromkeys(problems)), protocols if listed.folds else {}, originals)
+    return Dataset(first, contents, list(dict.fromkeys(problems)), protocols if listed.folds else {}, alike.originals)
 
 
 def identity(config: Config) -> str:
@@ -102,12 +106,12 @@ class _NoFiles:
     def contents(self, files: Collection[str]) -> Contents:
         return {file: (digests.of_value(file), 0) for file in files}
 
-    def originals(self, samples: Iterable[Sample], contents: Contents) -> copies.Originals:
-        return {}
+    def copies(self, samples: Iterable[Sample], contents: Contents) -> Copies:
+        return Copies()
 
 
 class _FileFinder:
-    """Finds each row's file, and its eyes where they are needed."""
+    """Finds each row's file, and its eyes or its part where they are needed."""
 
     def __init__(self, config: Config, database_annotations: Path | None) -> None:
         self._config = config
@@ -128,7 +132,7 @@ class _FileFinder:
                 self._missing.append(f"{entry.origin}: {entry.path} is not in {self._config.data}. Correct the path.")
                 return None
             self._any_found = True
-            return Sample(entry.subject, entry.id, "", file, self._eyes(entry) if self._needs_eyes else None)
+            return Sample(entry.subject, entry.id, "", file, self._marks(entry))
         except (LookupError, ValueError) as error:
             self._faults.append(f"{entry.origin}: {entry.path}: {error}.")
             return None
@@ -150,7 +154,7 @@ class _FileFinder:
     def contents(self, files: Collection[str]) -> Contents:
         return digests.of_sources(files, self._config.work)
 
-    def originals(self, samples: Iterable[Sample], contents: Contents) -> copies.Originals:
+    def copies(self, samples: Iterable[Sample], contents: Contents) -> Copies:
         reveals_nothing = cache(self._reveals_nothing)
 
         def same(first: Sample, later: Sample) -> bool:
@@ -161,6 +165,11 @@ class _FileFinder:
     def _file(self, listed: str) -> str | None:
         stands_in = self._modality.stands_in and suffix_of(listed) not in self._modality.suffixes
         return (stands_in and self._find(without_suffix(listed))) or self._find(listed)
+
+    def _marks(self, entry: Entry) -> Marks | None:
+        if self._modality.has_parts:
+            return parts.part_of(entry)
+        return self._eyes(entry) if self._needs_eyes else None
 
     def _eyes(self, entry: Entry) -> tuple[float, ...] | None:
         if eyes := self._eyes_of(entry.path) if self._eyes_of else entry.eyes:

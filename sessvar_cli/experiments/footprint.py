@@ -1,18 +1,21 @@
 """Roughly how much disk a run will fill, from a few of its samples."""
 
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from typing import Any
 
-from sessvar_cli import registry
+import numpy as np
+
 from sessvar_cli.config.schema import Config
 from sessvar_cli.experiments.dataset import Dataset
 from sessvar_cli.experiments.graph import Experiment
 from sessvar_cli.modalities.extraction import FrontEnd
 from sessvar_cli.protocols.checks import count_trials
+from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.stages.encoding import Encode
 from sessvar_cli.stages.matching import Enroll, Score
-from sessvar_cli.stages.signals import Extract, Preprocess
+from sessvar_cli.stages.reading import Sources
+from sessvar_cli.stages.shards import SampleSet
+from sessvar_cli.stages.signals import Extract, ExtractAugmented, Preprocess
 from sessvar_cli.systems.base import System
 from sessvar_cli.workspace.artifact import Artifact
 
@@ -26,24 +29,25 @@ OVERHEAD = 16_000  # bytes of an HDF5 file and its record
 def disk_bytes(config: Config, data: Dataset) -> int:
     samples = list(data.origins())
     some = samples[:: -(-len(samples) // MEASURED)]
+    sources = Sources.of(config, SampleSet("some", some, data.contents), some)
 
     @cache
     def per_sample(front: FrontEnd) -> tuple[float, float]:
         """The mean bytes of a signal, and of its features."""
-        signals, features = [], []
-        for sample in some:
-            with suppress(ValueError):
-                decoded = registry.modality(config.modality).decode(Path(sample.file).read_bytes())
-                signal = front.normalise(decoded, sample.marks)
-                signals.append(signal.size)
-                features.append((front.length or len(front.extract(signal))) * front.dimensions)
-        count = max(1, len(signals))
-        return FLOAT * sum(signals) / count, FLOAT * sum(features) / count
+
+        def sizes(decoded: Any, sample: Sample) -> tuple[int, int]:
+            signal = front.normalise(decoded, sample.marks)
+            vectors = front.length or len(front.extract(signal))
+            return (2 if front.sixteen_bit else FLOAT) * signal.size, FLOAT * vectors * front.dimensions
+
+        known = [outcome for _, outcome in sources.outcomes(sizes) if not isinstance(outcome, ValueError)]
+        signal_bytes, feature_bytes = np.mean(known or [(0, 0)], axis=0)
+        return signal_bytes, feature_bytes
 
     def size(artifact: Artifact) -> float:
-        if isinstance(artifact, Preprocess | Extract):
+        if isinstance(artifact, Preprocess | Extract | ExtractAugmented):
             signal, features = per_sample(artifact.front)
-            return len(artifact.samples.places) * (features if isinstance(artifact, Extract) else signal)
+            return len(artifact.samples.places) * (signal if isinstance(artifact, Preprocess) else features)
         if isinstance(artifact, Encode):
             return len(artifact.samples.places) * _encoded_bytes(artifact.system)
         if isinstance(artifact, Enroll):

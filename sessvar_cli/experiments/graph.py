@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from sessvar_cli import registry
 from sessvar_cli.config.loading import resolve_system
-from sessvar_cli.config.schema import FUSION, Config, Degrade, Settings
+from sessvar_cli.config.schema import FUSION, Config, Settings
+from sessvar_cli.config.speech_keys import Degrade
 from sessvar_cli.errors import UserError
 from sessvar_cli.evaluation.selection import select
 from sessvar_cli.evaluation.summary import Row
@@ -24,7 +25,7 @@ from sessvar_cli.stages.normalising import Calibrate, Znorm
 from sessvar_cli.stages.reading import Sources
 from sessvar_cli.stages.scatter import Analyze
 from sessvar_cli.stages.shards import PerSample, SampleSet
-from sessvar_cli.stages.signals import CheapExtract, Extract, ImportFeatures, Preprocess
+from sessvar_cli.stages.signals import CheapExtract, Extract, ExtractAugmented, ImportFeatures, Preprocess
 from sessvar_cli.systems.base import System, declare
 from sessvar_cli.systems.steps import Census
 from sessvar_cli.workspace.artifact import Artifact, with_ancestors
@@ -135,7 +136,11 @@ class Experiment:
         if registry.SYSTEMS[kind].opens_samples():
             if not config.reads_samples:
                 raise UserError(f"The system '{name}' is not among those in use. Add --system {name}.")
-            registry.modality(config.modality).require()
+            modality = registry.modality(config.modality)
+            modality.require()
+            config = modality.settled(config, self.data.contents)
+            if config.augment.copies and not modality.degrades:
+                raise UserError(f"The modality {config.modality} cannot be augmented. Remove 'augment'.")
         elif config.degrade != Degrade():
             raise UserError(f"The system '{name}' opens no samples, so none can be degraded. Remove 'degrade'.")
         return declare(kind, config, lambda: self._width)
@@ -144,16 +149,31 @@ class Experiment:
         system = self.system(name)
         sets = self._sample_sets(system.config.ubm.subset, system.opens_samples())
         features = [self._features(system, samples) for samples in sets] if system.has_front_end else []
+        census = Census(self._protocol, system.config, system.config.augment.copies if features else 0)
+        copies = self._augmented(system, shards.holding(features, self._protocol.train[""]), census.copies)
         trained: dict[str, Artifact] = {}
 
         @cache
         def encoded() -> Sequence[PerSample]:
             return [self._shared(Encode(system, *pair, trained)) for pair in zip_longest(sets, features)]
 
-        for part, step in system.needs(Census(self._protocol, system.config)).items():
-            sources = encoded() if step.reads == "encoded" else features if step.reads == "features" else []
+        for part, step in system.needs(census).items():
+            sources: Sequence[PerSample] = []
+            if step.reads == "features":
+                sources = [*features, *copies]
+            elif step.reads == "encoded":
+                sources = [*encoded(), *(self._shared(Encode(system, one.samples, one, trained)) for one in copies)]
             trained[part] = self._shared(Train(system, step, trained, sources, sets))
         return Blueprint(system, self._protocol, features, [] if system.reads == "trials" else encoded(), trained)
+
+    def _augmented(self, system: System, features: Sequence[PerSample], copies: int) -> list[PerSample]:
+        """The features of each further session of those samples."""
+        return [
+            self._shared(ExtractAugmented(one.signals, system.front, copy, system.config.seed))
+            for one in features
+            if isinstance(one, Extract)
+            for copy in range(copies)
+        ]
 
     def _features(self, system: System, samples: SampleSet) -> PerSample:
         if not system.front.has_signal:

@@ -16,7 +16,7 @@ from sessvar_cli.formats import delimited, vectors
 from sessvar_cli.formats.onnx_network import OnnxNetwork
 from sessvar_cli.formats.vector_table import ID_COLUMNS, NUMBERED
 from sessvar_cli.modalities.modality import Modality
-from sessvar_cli.protocols import collecting, kaldi, lists
+from sessvar_cli.protocols import collecting, kaldi, lists, parts
 from sessvar_cli.protocols.collecting import first_folder
 from sessvar_cli.protocols.lists import TRAIN, Entry, Lists
 from sessvar_cli.protocols.locating import Locator, known_suffixes, suffix_of, without_suffix
@@ -73,6 +73,8 @@ class Samples(Material):
         suffixes = registry.modality(modality).suffixes if modality else known_suffixes()
         self.data, self.entries = collecting.collect(source, suffixes)
         self.modality = registry.modality(modality) if modality else _modality_of(self.entries)
+        if self.modality.has_parts:
+            self.entries = list(map(parts.interpreter(self.entries), self.entries))
         self.marked = self.modality.marked
         is_kaldi = (source / "wav.scp").is_file()
         self.people_known = is_kaldi or source.is_file()

@@ -126,7 +126,7 @@ def _with_paths(keys: syntax.Tree, spell: Callable[[Path], str]) -> syntax.Tree:
 
 def _without_repeats(entries: Sequence[Entry]) -> list[Entry]:
     rows: dict[object, Entry] = {}
-    repeats = [e.origin for e in entries if rows.setdefault((e.id, e.path, e.subject, e.eyes), e) is not e]
+    repeats = [e.origin for e in entries if rows.setdefault((e.id, e.place, e.subject), e) is not e]
     if repeats:
         log.warning("Left out, as rows that repeat another: %s.", some(repeats))
     return list(rows.values())

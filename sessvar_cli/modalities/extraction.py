@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from pydantic import BaseModel
 
 from sessvar_cli import registry
@@ -23,6 +24,7 @@ class FrontEnd(ABC):
     Options: ClassVar[type[BaseModel] | None] = None  # its own section, which has its registered name
     has_signal: ClassVar[bool] = True  # whether `preprocess` has anything to store before `extract`
     cheap: ClassVar[bool] = False  # whether `extract` takes less time than reading its vectors from disk
+    sixteen_bit: ClassVar[bool] = False  # whether its signals come from `frontend.sixteen_bits.rounded`
 
     name: str
     options: Any
@@ -44,6 +46,10 @@ class FrontEnd(ABC):
     @property
     @abstractmethod
     def dimensions(self) -> int: ...
+
+    def augmented(self, signal: Array, copy: int, rng: np.random.Generator) -> Array:
+        """The signal as if from another session, in a modality that `degrades`. Copies are numbered from 0."""
+        raise NotImplementedError
 
     def preprocess_keys(self) -> Keys:
         """What `normalise` depends on."""

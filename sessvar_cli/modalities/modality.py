@@ -1,11 +1,12 @@
 """What every kind of data offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from sessvar_cli.arrays import Array, Arrays, Marks
-from sessvar_cli.config.schema import Config, Degrade
+from sessvar_cli.config.schema import Config
+from sessvar_cli.config.speech_keys import Degrade
 from sessvar_cli.errors import UserError
 
 
@@ -26,7 +27,8 @@ class Modality(ABC):
     pretrained_recipe: ClassVar[str | None] = None  # the bundled config that `init --pretrained` extends
     front_ends: ClassVar[Mapping[str, str]]  # for what a system reads, "vectors" or "frames", a registered name
     marked: ClassVar[bool] = False  # whether samples have marks, such as eyes
-    degrades: ClassVar[bool] = False  # whether it has `degraded`
+    has_parts: ClassVar[bool] = False  # whether a list may select a `protocols.parts.Part` of a file
+    degrades: ClassVar[bool] = False  # whether it has `degraded`, and its front ends `augmented`
     stands_in: ClassVar[bool] = False  # whether a.npy may stand for the a.png that a list names
     traits: ClassVar[Mapping[str, Trait]] = {}  # by which a packed model refuses unusual samples
 
@@ -37,9 +39,26 @@ class Modality(ABC):
     def decode(self, data: bytes) -> Any:
         """A file's content, as its front ends take it. ValueError says why not."""
 
+    def open(self, data: bytes) -> Callable[[Marks | None], Any]:
+        """Decode a file once, for all the samples in it. The result gives each by its marks, or raises ValueError."""
+        decoded = self.decode(data)
+        return lambda _: decoded
+
     @abstractmethod
     def from_array(self, array: Array) -> Any:
         """The same, from a sample that is in memory. ValueError says why not."""
+
+    def settled(self, config: Config, files: Collection[str]) -> Config:
+        """The config, with whatever it leaves to the data filled in."""
+        return config
+
+    def variety(self, decoded: Any) -> str:
+        """A name for its kind, where a mixture of kinds misleads a system."""
+        return ""
+
+    def on_mixture(self, config: Config) -> str:
+        """What to know or do about such a mixture."""
+        return ""
 
     def is_blank(self, decoded: Any) -> bool:
         """Whether the sample is so empty that a copy of it reveals nothing."""

@@ -6,11 +6,11 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from sessvar_cli.arrays import Marks
 from sessvar_cli.errors import Problems, UserError
 from sessvar_cli.formats import delimited
 from sessvar_cli.formats.identifiers import near_twins
-from sessvar_cli.frontend.crop import Eyes
-from sessvar_cli.protocols import kaldi, locating
+from sessvar_cli.protocols import kaldi, locating, parts
 from sessvar_cli.protocols.lists import Entry, read_entries
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ MAX_NAMED = 10
 
 class GalleryFile(NamedTuple):
     path: Path
-    eyes: Eyes | None
+    marks: Marks | None
 
 
 def collect(source: Path, suffixes: Collection[str]) -> tuple[Path, list[Entry]]:
@@ -39,16 +39,22 @@ def collect(source: Path, suffixes: Collection[str]) -> tuple[Path, list[Entry]]
     return source, [Entry(path, first_folder(path), origin=str(source / path)) for path in paths]
 
 
-def gallery(source: Path, suffixes: Collection[str]) -> dict[str, list[GalleryFile]]:
+def gallery(source: Path, suffixes: Collection[str], has_parts: bool = False) -> dict[str, list[GalleryFile]]:
     """Each person's files. In a folder, a file that is in no person's folder is a person of its own."""
     data, entries = collect(source, suffixes)
     if not entries:
         raise UserError(f"The gallery {source} holds no samples. Check the path.")
     entries = [entry._replace(subject=entry.subject or locating.without_suffix(entry.path)) for entry in entries]
     refuse_twins(entries)
+    if has_parts:
+        entries = list(map(parts.interpreter(entries), entries))
     people: dict[str, list[GalleryFile]] = {}
     for entry, path in zip(entries, locate(data, entries, suffixes), strict=True):
-        people.setdefault(entry.subject, []).append(GalleryFile(path, entry.eyes))
+        try:
+            marks = parts.part_of(entry) if has_parts else entry.eyes
+        except ValueError as error:
+            raise UserError(f"{entry.origin}: {error}. Correct the row.") from error
+        people.setdefault(entry.subject, []).append(GalleryFile(path, marks))
     return people
 
 

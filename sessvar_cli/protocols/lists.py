@@ -3,7 +3,7 @@
 import io
 import logging
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,7 @@ Z_PROBES = "for_znorm"
 MATCHING = "for_matching"
 PAIR_COLUMNS = ("enroll_template_id", "probe_template_id")
 EYES = ("reye_x", "reye_y", "leye_x", "leye_y")
+PART = ("start", "end", "channel")  # of a recording; they are conditions too
 PEOPLE = ("subject_id", "reference_id", "person", "subject", "speaker")
 OWN_COLUMNS = ("path", "subject_id", "template_id", "key", *EYES)  # any other is a condition
 RENAMED = {"train_world": "for_background_model", "for_models": MODELS, "for_probes": PROBES, "for_scores": PROBES}
@@ -47,6 +48,11 @@ class Entry(NamedTuple):
     @property
     def id(self) -> str:
         return self.key or self.path
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        """Its file, and where in that it lies."""
+        return self.path, self.eyes, *map(self.extra.get, PART)
 
 
 class Pair(NamedTuple):
@@ -73,6 +79,11 @@ class Lists:
     def rows(self) -> Iterator[Entry]:
         """Of every list of every fold."""
         return (entry for fold in self.by_fold().values() for entries in fold.entries.values() for entry in entries)
+
+    def alter(self, change: Callable[[Entry], Entry]) -> None:
+        """Replace each of `rows`."""
+        for fold in self.by_fold().values():
+            fold.entries = {name: list(map(change, entries)) for name, entries in fold.entries.items()}
 
     def take_cohorts_from_other_group(self) -> None:
         """Eval's models and probes normalise dev, and dev's normalise eval, where no cohort is listed."""
@@ -192,7 +203,7 @@ def _read_list(lists: Lists, name: str, path: Path, lines: Iterable[str]) -> Non
         lists.pairs[group] = [
             Pair(e.extra.get("compare_reference_id", ""), template_of(name, e), e.origin) for e in entries
         ]
-        entries = list({(e.path, e.subject, e.template, e.eyes): e for e in entries}.values())
+        entries = list({(e.place, e.id, e.subject, e.template): e for e in entries}.values())
     lists.entries[name] = entries
 
 

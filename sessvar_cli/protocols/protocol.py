@@ -39,6 +39,10 @@ class Sample(NamedTuple):
     def name(self) -> str:
         return f"{self.id}#{self.view}" if self.view else self.id
 
+    def copy(self, number: int) -> "Sample":
+        """One of the further sessions that augmentation makes of it, numbered from 0."""
+        return self._replace(view=f"{self.view}copy-{number + 1}")
+
 
 class Template(NamedTuple):
     subject: str
@@ -133,7 +137,7 @@ def assemble(lists: Lists, sample_of: Callable[[Entry], Sample | None]) -> Proto
                 origins.setdefault(sample, entry.origin)
                 if (first := by_id.setdefault(sample.id, sample)) != sample:
                     lists.problems.append(
-                        f"{entry.origin}: {sample.id} has another person, file or eyes at {origins[first]}. "
+                        f"{entry.origin}: {sample.id} has another person, file, part or eyes at {origins[first]}. "
                         "Make them agree, or tell the rows apart with a 'key' column."
                     )
                 grouped = name.partition("/")[2] in ROLES.values()

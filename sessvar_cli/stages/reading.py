@@ -1,16 +1,18 @@
 """Reading the samples' own files, and what becomes of those that cannot be used."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sessvar_cli import registry
-from sessvar_cli.config.schema import Config, Degrade
+from sessvar_cli.config.schema import Config
+from sessvar_cli.config.speech_keys import Degrade
 from sessvar_cli.errors import Problems, UserError
 from sessvar_cli.modalities.extraction import Keys
+from sessvar_cli.protocols.parts import Part
 from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.stages.shards import SampleSet
 from sessvar_cli.workspace import digests
@@ -40,34 +42,60 @@ class Sources:
 
     def convert(self, function: Callable[[Any, Sample], Result], blank: Callable[[], Result]) -> list[Result]:
         """`function(decoded, sample)` of each. A ValueError is a failure to acquire, for which `blank()` stands."""
-        results, faults = [], []
-        for sample, digest in zip(self.samples, self.contents, strict=True):
-            try:
-                results.append(function(self._decode(sample, digest), sample))
-            except ValueError as error:
-                faults.append(f"Cannot use {sample.file}: {error}.")
-                results.append(blank())
+        results = {}
+        faults = []
+        for sample, outcome in self.outcomes(function):
+            if isinstance(outcome, ValueError):
+                part = f" ({sample.marks})" if isinstance(sample.marks, Part) else ""
+                faults.append(f"Cannot use {sample.file}{part}: {outcome}.")
+            results[sample] = blank() if isinstance(outcome, ValueError) else outcome
         if faults and not self.lenient:
             raise Problems(faults, CURE)
         for fault in faults:
             log.warning("%s It is skipped.", fault)
-        return results
+        return [results[sample] for sample in self.samples]
 
     def readable(self) -> Iterator[Any]:
         """Each that can be decoded. The stage that needs them all names the others."""
-        for sample, digest in zip(self.samples, self.contents, strict=True):
-            with suppress(ValueError):
-                yield self._decode(sample, digest)
+        outcomes = self.outcomes(lambda decoded, _: decoded)
+        return (outcome for _, outcome in outcomes if not isinstance(outcome, ValueError))
 
-    def _decode(self, sample: Sample, digest: str) -> Any:
+    def outcomes(self, function: Callable[[Any, Sample], Result]) -> Iterator[tuple[Sample, Result | ValueError]]:
+        """Each sample with `function(decoded, sample)`, or with why it failed. A file is decoded once for all in it."""
+        by_file = defaultdict(list)
+        for sample, digest in zip(self.samples, self.contents, strict=True):
+            by_file[sample.file, digest].append(sample)
+        for (file, digest), samples in by_file.items():
+            yield from self._outcomes_in(file, digest, samples, function)
+
+    def _outcomes_in(
+        self, file: str, digest: str, samples: Sequence[Sample], function: Callable[[Any, Sample], Result]
+    ) -> Iterator[tuple[Sample, Result | ValueError]]:
+        try:
+            decoded = self._open(file, digest)
+        except ValueError as error:
+            yield from ((sample, ValueError(str(error))) for sample in samples)
+            return
+        for sample in samples:
+            try:
+                yield sample, function(decoded(sample), sample)
+            except ValueError as error:
+                yield sample, ValueError(str(error))  # without the traceback, which holds the decoded file
+
+    def _open(self, file: str, digest: str) -> Callable[[Sample], Any]:
         if self.modality is None:
-            return None
-        content = Path(sample.file).read_bytes()
+            return lambda _: None
+        content = Path(file).read_bytes()
         if digests.of_bytes(content) != digest:
-            raise UserError(f"{sample.file} changed while sessvar was running. Run the command again.")
+            raise UserError(f"{file} changed while sessvar was running. Run the command again.")
         modality = registry.modality(self.modality)
-        decoded = modality.decode(content)
-        return modality.degraded(decoded, self.degrade, list(sample.id.encode())) if sample.view else decoded
+        select = modality.open(content)
+
+        def decoded(sample: Sample) -> Any:
+            clean = select(sample.marks)
+            return modality.degraded(clean, self.degrade, list(sample.id.encode())) if sample.view else clean
+
+        return decoded
 
 
 def reading_keys(config: Config, samples: SampleSet) -> Keys:

@@ -1,5 +1,6 @@
 """Samples in shards: how they are cut, and how any of them are read back."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,6 +11,7 @@ import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.modalities.extraction import FrontEnd
+from sessvar_cli.protocols.parts import Part
 from sessvar_cli.protocols.protocol import Protocol, Sample
 from sessvar_cli.workspace import digests
 from sessvar_cli.workspace.artifact import Artifact
@@ -27,14 +29,7 @@ class SampleSet:
     def __init__(self, name: str, samples: Iterable[Sample], contents: Contents | None) -> None:
         self.name = name
         self.contents = contents
-        self.shards: list[list[Sample]] = []
-        size = 0
-        for sample in sorted(samples, key=identity):
-            if not self.shards or len(self.shards[-1]) == SHARD_SAMPLES or size > SHARD_BYTES:
-                self.shards.append([])
-                size = 0
-            self.shards[-1].append(sample)
-            size += contents[sample.file][1] if contents else 0
+        self.shards = sharded(samples, contents)
         self.places = {sample: (i, row) for i, shard in enumerate(self.shards) for row, sample in enumerate(shard)}
         self.digests = [
             digests.of_value([(*identity(sample), contents and sample.marks, self.content(sample)) for sample in shard])
@@ -44,6 +39,22 @@ class SampleSet:
     def content(self, sample: Sample) -> str:
         """The digest of its file."""
         return self.contents[sample.file][0] if self.contents else ""
+
+
+def sharded(samples: Iterable[Sample], contents: Contents | None) -> list[list[Sample]]:
+    """In order, except that the parts of one recording stay together, so that it is decoded once."""
+    runs: dict[object, list[Sample]] = defaultdict(list)
+    for sample in sorted(samples, key=identity):
+        runs[sample.file if isinstance(sample.marks, Part) else sample].append(sample)
+    shards: list[list[Sample]] = []
+    size = 0
+    for run in runs.values():
+        if not shards or len(shards[-1]) >= SHARD_SAMPLES or size > SHARD_BYTES:
+            shards.append([])
+            size = 0
+        shards[-1] += run
+        size += contents[run[0].file][1] if contents else 0
+    return shards
 
 
 def identity(sample: Sample) -> tuple[str, str, str]:
@@ -156,10 +167,16 @@ class Unextracted(Stored):
 def vectors_of(features: Stored, rows: Iterable[int]) -> Iterator[Array]:
     """The feature vectors of some of a shard's samples, one sample at a time, so that each stays in the cache."""
     if isinstance(features, Unextracted):
-        signals = unstack(features.signals.read("signals", "lengths"), "signals")
+        signals = signals_of(features.signals.read())
         return (extracted(features.front, signals[row]) for row in rows)
     samples = unstack(features.read("features", "lengths"))
     return (samples[row] for row in rows)
+
+
+def signals_of(shard: Arrays) -> list[Array]:
+    """From a shard of `preprocess`. Waveforms are stored as integers, each with its step."""
+    signals = unstack(shard, "signals")
+    return [one * step for one, step in zip(signals, shard["steps"], strict=True)] if "steps" in shard else signals
 
 
 def extracted(front: FrontEnd, signal: Array) -> Array:

@@ -15,7 +15,7 @@ from sessvar_cli.formats.onnx_network import OnnxNetwork
 from sessvar_cli.modalities.extraction import Keys
 from sessvar_cli.modalities.face import chips, detector
 from sessvar_cli.protocols.protocol import Sample
-from sessvar_cli.systems.conventions import CONVENTIONS, Convention, FaceChip
+from sessvar_cli.systems.conventions import CONVENTIONS, Convention, FaceChip, Samples
 from sessvar_cli.systems.embedding import EmbeddingSystem
 from sessvar_cli.systems.steps import Census, Given, Step, TrainingData
 from sessvar_cli.workspace import digests, downloads
@@ -71,6 +71,9 @@ class Pretrained(EmbeddingSystem):
         marks = sample.marks
         if self._cropped:
             marks = chips.eyes_in(decoded, self.options.eyes or self.trained["layout"]["eyes"])
+        if isinstance(self.convention, Samples):
+            audio = self.config.audio
+            decoded = (decoded.without_tones() if audio.drop_tones else decoded).wide(audio.rate)
         embeddings = np.array([self._network(view) for view in self.convention.views(decoded, marks, self.options)])
         return {"embeddings": embeddings.mean(0, dtype=np.float32), "lengths": np.array(1, np.int64)}
 
@@ -86,6 +89,8 @@ class Pretrained(EmbeddingSystem):
         keys: Keys = {"pretrained.input": self.options.convention()}
         if isinstance(self.convention, FaceChip):
             keys |= self.config.keys("cropped", "pretrained.align", "pretrained.mirror")
+        else:
+            keys |= self.config.keys("audio.rate", "audio.drop_tones")
         return keys | (self.config.keys("pretrained.eyes") if self._cropped else {})
 
     @property

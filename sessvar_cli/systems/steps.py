@@ -27,13 +27,17 @@ class Census:
 
     protocol: Protocol
     config: Config
+    copies: int = 0  # the further sessions that augmentation makes of each training sample
 
     @cached_property
     def people(self) -> People:
         """Those who train the models after the UBM. The subsets that train.people chooses are nested."""
         everyone = by_person(self.protocol.train[""])
         chosen = np.random.default_rng(self.config.seed).permutation(len(everyone))[: self.config.train.people]
-        return [everyone[i] for i in sorted(chosen)]
+        return [self.augmented(everyone[i]) for i in sorted(chosen)]
+
+    def augmented(self, samples: Sequence[Sample]) -> list[Sample]:
+        return [*samples, *(sample.copy(number) for number in range(self.copies) for sample in samples)]
 
     @property
     def samples(self) -> int:

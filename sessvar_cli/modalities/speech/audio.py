@@ -1,25 +1,24 @@
-"""Decoding recordings. A decoded recording is the mean of its channels at 16 kHz, in float32, from -1 to 1."""
+"""Decoding recordings. Files at up to 8 kHz are decoded at that rate, and all others at 16 kHz."""
 
 import io
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sessvar_cli.arrays import Array
 from sessvar_cli.errors import require
-from sessvar_cli.frontend import tones
-from sessvar_cli.frontend.filterbanks import RATE
+from sessvar_cli.modalities.speech.channels import Channels
+from sessvar_cli.modalities.speech.recording import MAX_SECONDS, NARROW, WIDE, Recording, check_duration
 
 SUFFIXES = (
     *(".wav", ".wave", ".w64", ".rf64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".mp2"),
     *(".sph", ".nist", ".aif", ".aiff", ".aifc", ".au", ".snd", ".caf", ".voc"),
+    *(".m4a", ".aac"),  # which are refused with their cure, and not passed over
 )
-MIN_SECONDS = 0.1
-MAX_SECONDS = 2 * 3600
 MAX_CHANNELS = 8  # of an array: more means that its axes are the other way round
-SILENCE = 1e-4  # a peak below this, which is three steps of a 16-bit sample
 LOUDEST = 16  # of an array: gain and mixing take a peak past 1, but not this far
 BLOCK = 1 << 20  # samples of all channels at once
 
@@ -31,6 +30,7 @@ CHUNK_SIZES = re.compile(r"(?:data|SSND|Data Size|riff|Riff size) +: (\d+) \(sho
 NO_END = re.compile(r"(lacks|without) an end-of-stream|truncated file", re.IGNORECASE)
 SPHERE_LENGTH = re.compile(rb"\nsample_count -i (\d+)")
 MP3_LENGTH = re.compile(rb"\xff[\xe0-\xff].{2,4}\0{7,32}(Xing|Info)", re.DOTALL)
+AAC = re.compile(rb".{4}ftyp|\xff[\xf0\xf1\xf8\xf9]", re.DOTALL)  # in an MP4 container, or as a bare stream
 
 
 def require_decoder() -> None:
@@ -38,31 +38,51 @@ def require_decoder() -> None:
     require("soxr", "audio")
 
 
-def decode(data: bytes) -> Array:
-    """The recording in a file's content. ValueError says why not."""
+def decode(data: bytes) -> Recording:
+    """The whole recording in a file's content. ValueError says why not."""
+    return read(data).select()
+
+
+def read(data: bytes) -> Channels:
+    """All of a file's channels. ValueError says why not."""
     import soundfile
 
+    if AAC.match(data):
+        raise ValueError("it is M4A or AAC, which is not read; convert it with: ffmpeg -i IN.m4a OUT.flac")
+    if b"embedded-shorten" in data[:1024]:
+        raise ValueError("it is compressed with Shorten; convert it with: sph2pipe -f wav -p IN.sph OUT.wav")
     stream = io.BytesIO(data)
     try:
         with _open(stream) as file:
             if not file.frames and file.format in ("WAV", "WAVEX") and b"data\0\0\0\0" in data:
-                return decode(data.replace(b"data\0\0\0\0", b"data\xff\xff\xff\xff", 1))  # streamed: read to the end
+                return read(data.replace(b"data\0\0\0\0", b"data\xff\xff\xff\xff", 1))  # streamed: read to the end
             if _lacks_its_end(file, data):
                 raise ValueError("it is cut short")
             guessed = file.format == "MP3" and not MP3_LENGTH.search(data)  # from the first frame's bit rate
             stated = None if guessed or file.frames == UNKNOWN_LENGTH else file.frames
             if stated is not None:
-                _check_duration(stated / file.samplerate)
-            wave = _resampled(_blocks(file, stated), file.samplerate)
+                check_duration(stated / file.samplerate)
+            channels = _resampled(_blocks(file, stated), file.samplerate, file.channels)
             if guessed and len(data) - stream.tell() > TAG_BYTES:
                 raise ValueError("it is an MP3 whose header gives no length, so its end cannot be read; save it as WAV")
     except soundfile.LibsndfileError as error:
         reason = error.error_string.rstrip(".")
         raise ValueError(f"it is not a sound WAV, FLAC, Ogg, MP3 or other known recording ({reason})") from error
-    return _checked(wave)
+    return channels
 
 
-def from_array(samples: Array) -> Array:
+def rate_of(path: str) -> int | None:
+    """The rate that a file would be decoded at, from its header."""
+    import soundfile
+
+    try:
+        with Path(path).open("rb") as file:
+            return _working_rate(soundfile.info(file).samplerate)
+    except soundfile.LibsndfileError:
+        return None
+
+
+def from_array(samples: Array) -> Recording:
     """The recording with these samples at 16 kHz: (samples,) or (samples, channels). ValueError says why not."""
     if not (samples.ndim == 1 or (samples.ndim == 2 and 0 < samples.shape[1] <= MAX_CHANNELS)):
         raise ValueError(f"its shape is {samples.shape}, not (samples,) or (samples, channels)")
@@ -70,21 +90,10 @@ def from_array(samples: Array) -> Array:
         samples = samples / np.float32(2**15)
     if samples.dtype.kind != "f":
         raise ValueError(f"its samples are {samples.dtype}, not int16 or floating-point numbers from -1 to 1")
-    wave = samples.astype(np.float32)
-    wave = _checked(wave if wave.ndim == 1 else wave.mean(1))
-    if (peak := np.abs(wave).max()) > LOUDEST:
+    recording = Channels(np.column_stack([samples.astype(np.float32)]), WIDE).select()
+    if (peak := np.abs(recording.wave).max()) > LOUDEST:
         raise ValueError(f"its samples reach {peak:g}; scale them to run from -1 to 1")
-    return wave
-
-
-def without_tones(wave: Array) -> Array:
-    """The recording with its tones cut out. ValueError if nothing else is in it."""
-    if not (tonal := tones.tonal(wave)).any():
-        return wave
-    rest = wave[~tonal]
-    if len(rest) < MIN_SECONDS * RATE or np.ptp(rest) < 2 * SILENCE:
-        raise ValueError("it holds only tones, and no speech")
-    return rest
+    return recording
 
 
 def _open(stream: io.BytesIO) -> Any:
@@ -109,36 +118,29 @@ def _lacks_its_end(file: Any, data: bytes) -> bool:
 
 
 def _blocks(file: Any, stated: int | None) -> Iterator[Array]:
-    """The mean of the channels, a block at a time, up to the stated length or else the end of the file."""
+    """The channels, a block at a time, up to the stated length or else the end of the file."""
     frames = 0
     while len(block := file.read(min(BLOCK // file.channels, file.frames - frames), "float32", always_2d=True)):
         frames += len(block)
         if frames > MAX_SECONDS * file.samplerate:
             raise ValueError("it lasts more than two hours, the limit")
-        yield block.mean(1)
+        yield block
     if stated is not None and frames < stated:
         raise ValueError("it is cut short")
 
 
-def _resampled(blocks: Iterator[Array], rate: int) -> Array:
+def _working_rate(rate: int) -> int:
+    return NARROW if rate <= NARROW else WIDE
+
+
+def _resampled(blocks: Iterator[Array], rate: int, count: int) -> Channels:
     import soxr
 
-    nothing = np.empty(0, np.float32)
-    if rate == RATE:
-        return np.concatenate([*blocks, nothing])
-    resampler = soxr.ResampleStream(rate, RATE, 1)
-    return np.concatenate([*map(resampler.resample_chunk, blocks), resampler.resample_chunk(nothing, last=True)])
-
-
-def _checked(wave: Array) -> Array:
-    _check_duration(len(wave) / RATE)
-    if not np.abs(wave).max() < 1e6:
-        raise ValueError("it holds samples that are not finite")
-    if np.ptp(wave) < 2 * SILENCE:
-        raise ValueError("it is silent")
-    return wave
-
-
-def _check_duration(seconds: float) -> None:
-    if not MIN_SECONDS <= seconds <= MAX_SECONDS:
-        raise ValueError(f"it lasts {seconds:.2f} s, and the limits are {MIN_SECONDS} s and two hours")
+    target = _working_rate(rate)
+    content = bytearray()  # grows in place, where joining the blocks would need twice the memory
+    resampler = soxr.ResampleStream(rate, target, count) if rate != target else None
+    for block in blocks:
+        content += (resampler.resample_chunk(block) if resampler else block).tobytes()
+    if resampler:
+        content += resampler.resample_chunk(np.empty((0, count), np.float32), last=True).tobytes()
+    return Channels(np.frombuffer(content, np.float32).reshape(-1, count), target)
