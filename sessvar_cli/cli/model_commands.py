@@ -150,7 +150,7 @@ def identify(
     with _refusing(as_json):
         ranking = verifier.identify(people, *map(source, probes), far=far)
     threshold = verifier.threshold_for(far, len(people))
-    rows = [
+    rows: list[Facts] = [
         {"rank": rank, "person": person} | _facts(verifier, decision, threshold)
         for rank, (person, decision) in enumerate(ranking[:top], 1)
     ]

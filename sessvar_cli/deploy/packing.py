@@ -83,17 +83,18 @@ def pack(experiment: Experiment, runner: Runner, path: Path, far: float) -> Row:
             raise UserError(f"Dev selects '{row['system']}'. {reason} Or choose another with --system.")
     top = experiment.config.cohort.top
     group = experiment.data.protocol.reported
+    entries = _describe(members)
     header = {key: row[key] for key in ("system", "norm", "dev_eer", "eval_hter")} | {
         "top": top,
         "calibrated": calibrated,
-        "members": _describe(members),
+        "members": entries,
     }
 
     def gather() -> tuple[Arrays, Support, Trials]:
         fitted = calibration.stored().read("weights", "offset")
         arrays = nested("calibration", fitted)
         for number, (score, norm) in enumerate(members):
-            trained = _trained(score, header["members"][number]["borrows"])
+            trained = _trained(score, entries[number]["borrows"])
             arrays |= nested(str(number), trained | nested("cohort", _cohort(score, norm, top)))
         dev = evaluation.trials(row["norm"], "dev")
         unseen = replace(dev, score=loader(calibration, "dev_cross_validated")()) if calibration.fuses else dev

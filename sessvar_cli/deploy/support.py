@@ -55,7 +55,8 @@ class Support(ArrayModel):
 
         Only a rate that is looser than the default accepts a likelihood ratio below 1.
         """
-        threshold = self.thresholds[max(0, self.rates.searchsorted(far, "right") - 1)]
+        within = int(self.rates.searchsorted(far, "right"))
+        threshold = self.thresholds[max(0, within - 1)]
         return float(threshold if far > max(FAR, self.least_far) else max(threshold, self.even_odds))
 
 

@@ -68,9 +68,8 @@ class Verifier:
         self._warned: set[str] = set()
         self._last_gallery: tuple[object, Array] = None, np.empty(0)
         self.threshold: float = header["threshold"]
-        self.llr_bounds: tuple[float, ...] = (-np.inf, np.inf)
-        if self._support:
-            self.llr_bounds = tuple(self._support.llr_bounds.tolist())
+        lowest, highest = self._support.llr_bounds.tolist() if self._support else (-np.inf, np.inf)
+        self.llr_bounds: tuple[float, float] = lowest, highest
 
     def enroll(self, *sources: Source) -> Enrolled:
         """Make one person's model from one or more samples."""
