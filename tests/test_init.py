@@ -64,6 +64,42 @@ def test_nothing_but_copies_is_too_little(study, tmp_path):
     assert "a copy of p00/0.png" in refusal(study.data, tmp_path / "a", "--cropped")
 
 
+def eye_table(study, path, wanted):
+    names = sorted(str(one.relative_to(study.data)) for one in study.data.glob("*/*.png"))
+    path.write_text("\n".join([EYES, *(f"{name},6,8,14,8" for name in names if wanted(name))]))
+    return path
+
+
+def test_too_few_eyes_for_any_trial_are_refused_before_training(study, tmp_path):
+    one_each = eye_table(study, tmp_path / "few.csv", lambda name: name.endswith("/0.png"))
+    assert "no genuine trial that can be" in refusal(study.data, tmp_path / "a", "--annotations", one_each)
+    init(study.data, tmp_path / "b", "--cropped")
+    settings = ("--set", "cropped=false", "--set", "skip_unreadable=true", "--set", f"annotations={one_each}")
+    for command in ("check", "run"):
+        assert "lack eye positions" in sessvar(command, tmp_path / "b/config.yaml", *settings, fails=True).output
+
+
+def test_a_broken_file_without_eyes_is_left_out(study, tmp_path):
+    (study.data / "p04/0.png").write_bytes(b"no image")
+    eyes = eye_table(study, tmp_path / "eyes.csv", lambda name: name != "p04/0.png")
+    output, listed = init(study.data, tmp_path / "a", "--annotations", eyes)
+    assert "p04/0.png" not in paths(listed)
+    assert "as unusable: p04/0.png" in output
+
+
+def test_a_sample_of_unknown_session_neither_enrols_nor_probes(rng, caplog):
+    sessions = ("", "monday", "friday")
+    entries = [Entry(f"{who}-{one}", f"p{who}", extra={"session": one}) for who in range(12) for one in sessions]
+    listed = splitting.split(entries, rng)
+    tested = [entry for name, own in listed.entries.items() if not name.startswith("train") for entry in own]
+    assert {entry.extra["session"] for entry in tested} == {"monday", "friday"}
+    assert "unknown session" in caplog.text
+
+
+def test_a_cohort_share_that_no_system_uses_is_named(study):
+    assert "cohort.top changes nothing" in study("run", "--system", "gmm", "--jobs", 1, cohort__top=0.3).stderr
+
+
 def test_twins_and_swapped_eyes_are_refused(study, tmp_path):
     (tmp_path / "eyes.csv").write_text(f"{EYES}\np00/0.png,26,12,10,12\n")
     assert "swapped" in refusal(study.data, tmp_path / "a", "--annotations", tmp_path / "eyes.csv")

@@ -1,3 +1,4 @@
+import re
 from itertools import combinations
 
 import h5py
@@ -28,7 +29,7 @@ def cosine(a, b):
 @pytest.mark.parametrize("count", [2, 3])
 def test_decomposition_and_recombination(rng, count):
     layer, maps = pooling.OrthogonalVectors(count, 4).double(), rng.normal(size=(5, 4 * count, 3, 7))
-    embedding, latent = (tensor.detach().numpy() for tensor in layer(torch.tensor(maps)))
+    embedding, latent, *_ = (tensor.detach().numpy() for tensor in layer(torch.tensor(maps)))
     expected = np.zeros((5, 4))
     for n in range(5):
         for k, v in enumerate(np.split(maps[n].mean((1, 2)), count)):
@@ -58,7 +59,7 @@ def test_the_posters_sizes():
         (m.kernel_size[0], m.out_channels, m.stride[0]) for m in network.modules() if isinstance(m, torch.nn.Conv2d)
     ]
     assert shapes == [(7, 64, 1), *(layer for c in (64, 128, 256) for layer in [(1, c, 2), *[(3, c, 1)] * 6])]
-    embedding, latent = network(torch.zeros(2, 64, 100))
+    embedding, latent, *_ = network(torch.zeros(2, 64, 100))
     assert (embedding.shape, latent.shape) == ((2, 128), (2, 2, 128))
 
 
@@ -78,11 +79,12 @@ def test_training_makes_the_latent_vectors_orthogonal(rng):
     for weight in (0, 1):
         learner = trainer.Trainer(Architecture("ovp", 16, 8, 1), 8, trainer.Options(0.01, weight, 200 * 32), seed=0)
         for _ in range(10):
-            loss = learner.epoch(
+            epoch = learner.epoch(
                 ((voices[people] + 0.5 * rng.normal(size=(32, 16, 16))).astype(np.float32), people) for _ in range(20)
             )
-        cosines.append(learner.cosine)
-        assert loss < 0.3
+        cosines.append(epoch.latent_cosine)
+        assert epoch.loss < 0.3
+        assert epoch.accuracy > 0.95
     assert cosines[1] < 0.05 < cosines[0]
 
 
@@ -104,6 +106,16 @@ def test_faces_go_through_the_stages_and_an_interrupted_training_resumes_exactly
     assert (len(calls), study.digests("embed", **TINY)) == (4, expected)
     with h5py.File(study.paths("train-net", **TINY)[0] / "model.h5") as file:
         assert set(file) == {"network", "history", "latent_cosine"}
+
+
+def test_each_epoch_is_logged_and_precision_is_left_alone(study):
+    before = torch.backends.cudnn.allow_tf32
+    said = study("run", "--system", "ovp", "--system", "gap", "--jobs", 1, **TINY).stderr
+    common = r"epoch \d of 3, loss [\d.]+, accuracy [\d.]+%, "
+    branches = r"cosine [\d.]+ latent and [\d.]+ after f, attention [\d.]+ \+- [\d.]+, "
+    assert len(re.findall(rf"gap: {common}[\d.]+ s", said)) == 3
+    assert len(re.findall(rf"ovp: {common}{branches}[\d.]+ s", said)) == 3
+    assert torch.backends.cudnn.allow_tf32 == before
 
 
 def test_a_packed_network_scores_as_the_pipeline_does(study):

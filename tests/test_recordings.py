@@ -163,6 +163,7 @@ def test_kaldi_segments_and_sides(calls, tmp_path):
         "wav.scp": "x-A 0.wav\nx-B 0.wav\ny /bin/sph2pipe -f wav -p -c 2 1.wav |\nz-B split.wav\n",
         "reco2file_and_channel": "x-A x A\nx-B x B\nz-B z B\n",
         "segments": "u1 x-A 0 0.5\nu2 x-B 0.5 -1\nu3 y 1 1.5\nu4 z-B 0 1\n",
+        "spk2gender": "ann f\n",
         "utt2spk": "u1 ann\nu2 ben\nu3 cat\nu4 dan\n",
     }
     for name, text in tables.items():
@@ -174,6 +175,7 @@ def test_kaldi_segments_and_sides(calls, tmp_path):
         "u3": ("1.wav", Part(1, 1.5, 1)),
         "u4": ("split.wav", Part(0, 1)),
     }
+    assert [entry.extra.get("gender") for entry in kaldi.read_folder(tmp_path)[1]] == ["f", None, None, None]
     (tmp_path / "segments").write_text("u1 w 0 1\n")
     with pytest.raises(UserError, match=r"segments:1: wav.scp has no recording w"):
         kaldi.read_folder(tmp_path)

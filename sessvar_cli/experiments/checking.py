@@ -34,11 +34,14 @@ def problems(config: Config, executor: Executor) -> tuple[list[str], Dataset]:
     except UserError as error:
         found.append(str(error))
     else:
-        eyeless = [sample for sample in origins if not sample.marks] if config.needs_eyes else []
+        eyeless = (
+            [sample for sample in origins if not sample.marks and sample not in reasons] if config.needs_eyes else []
+        )
         if not config.skip_unreadable:
             found += faults
         elif failures := faults + [f"{sample.id} has no eye positions." for sample in eyeless]:
             log.warning("\n  ".join(["These will count as failures to acquire:", *abridged(failures)]))
+            found = found or data.lacks_without({sample.id for sample in [*reasons, *eyeless]})
     protocols = data.folds.values() or [data.protocol]
     if all("dev" in one.groups and all(g.models and g.probes for g in one.groups.values()) for one in protocols):
         found += recipe_problems(config, data)
@@ -58,19 +61,20 @@ def recipe_problems(config: Config, data: Dataset) -> list[str]:
 
 
 def unusable(config: Config, data: Dataset, executor: Executor) -> dict[Sample, str]:
-    """The samples that cannot be acquired, each with the reason. Those that lack their marks are not opened.
+    """The samples that cannot be acquired, each with the reason. Those that lack their marks are only decoded.
 
     It warns if the others are of kinds that should not be mixed, such as two bandwidths.
     """
     if not config.reads_samples:
         return {}
-    needs_eyes = config.needs_eyes
-    samples = [sample for sample in data.origins() if sample.marks or not needs_eyes]
+    samples = list(data.origins())
     members = SampleSet("all", samples, data.contents)
     systems = list(map(Experiment(config, data).system, config.in_use()))
     front = next((system.front for system in systems if system.has_front_end), None)
     batches = (Sources.of(config, members, shard) for shard in members.shards)
-    outcomes = dict(chain.from_iterable(executor.map(partial(_examine, config.modality, front), batches)))
+    outcomes = dict(
+        chain.from_iterable(executor.map(partial(_examine, config.modality, config.needs_eyes, front), batches))
+    )
 
     faults = {}
     varieties = defaultdict(list)
@@ -87,12 +91,14 @@ def unusable(config: Config, data: Dataset, executor: Executor) -> dict[Sample, 
     return faults
 
 
-def _examine(modality: str, front: FrontEnd | None, sources: Sources) -> list[tuple[Sample, str | ValueError]]:
+def _examine(
+    modality: str, needs_eyes: bool, front: FrontEnd | None, sources: Sources
+) -> list[tuple[Sample, str | ValueError]]:
     """Each sample with its variety, or with why it cannot be acquired."""
     kind = registry.modality(modality)
 
     def variety(decoded: Any, sample: Sample) -> str:
-        if front:
+        if front and (sample.marks or not needs_eyes):
             front.normalise(decoded, sample.marks)
         elif kind.marked and sample.marks:
             usable_eyes(decoded, sample.marks)

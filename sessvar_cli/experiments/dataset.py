@@ -30,6 +30,11 @@ class Dataset:
     folds: dict[str, Protocol] = field(default_factory=dict)
     originals: dict[Sample, Sample] = field(default_factory=dict)  # of each copy
 
+    def lacks_without(self, failed: Collection[str]) -> list[str]:
+        """The problems that arise if the samples with these ids cannot be acquired."""
+        protocols = self.folds.values() or [self.protocol]
+        return [problem for protocol in protocols for problem in checks.usable_trials(protocol, failed)]
+
     def origins(self) -> dict[Sample, str]:
         """The samples of all folds, each with a place that lists it."""
         return {s: origin for one in self.folds.values() or [self.protocol] for s, origin in one.origins.items()}
@@ -69,9 +74,11 @@ def of_lists(config: Config, listed: Lists) -> Dataset:
     samples = list(dict.fromkeys(sample for protocol in protocols.values() for sample in protocol.origins))
     contents = finder.contents({sample.file for sample in samples})
     alike = finder.copies(samples, contents)
+    eyeless = {sample.id for sample in samples if not sample.marks} if config.needs_eyes else set()
     for name, protocol in protocols.items():
         if complete:
-            problems += (f"{name}: {problem}" if name else problem for problem in checks.trials(protocol))
+            lacking = list(checks.trials(protocol)) or checks.usable_trials(protocol, eyeless)
+            problems += (f"{name}: {problem}" if name else problem for problem in lacking)
         problems += [*checks.people(protocol), *checks.twins(protocol), *copies.leaks(protocol, alike)]
     first = next(iter(protocols.values()))
     return Dataset(first, contents, list(dict.fromkeys(problems)), protocols if listed.folds else {}, alike.originals)

@@ -74,7 +74,8 @@ class Experiment:
         """Those of the dotted keys that are settings of systems, though of none that is in use."""
         used = {"front_end", "net.device", *(key for artifact in self.artifacts() for key in artifact.params)}
         general = Config.model_fields.keys() - Settings.model_fields.keys()
-        return [key for key in keys if key not in used and key.partition(".")[0] not in general | used]
+        idle = {"cohort.top"} - used
+        return [key for key in keys if key in idle or (key not in used and key.partition(".")[0] not in general | used)]
 
     def rows(self) -> list[Row]:
         return select([row for evaluation in self.evaluations for row in evaluation.rows()])

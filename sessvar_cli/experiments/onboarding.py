@@ -97,11 +97,12 @@ def plan(material: Material, choices: Choices, folder: Path) -> Study:
         if choices.pretrained:
             log.warning("Nobody is left to train our systems, so the config runs the network alone.")
             network.keys["systems"] = ["pretrained"]
+    failed = set(screening.faults)
     if network.pending:  # all else can be checked
-        study = _checked(listed, keys, _config(keys, folder, entries), recipe="systems" not in network.keys)
+        study = _checked(listed, keys, _config(keys, folder, entries), failed, recipe="systems" not in network.keys)
         return replace(study, keys=study.keys | network.keys, pending=network.pending)
     keys |= network.keys
-    return _checked(listed, keys, _config(keys, folder, entries))
+    return _checked(listed, keys, _config(keys, folder, entries), failed)
 
 
 def write(study: Study, folder: Path) -> None:
@@ -215,11 +216,11 @@ def _config(keys: syntax.Tree, folder: Path, entries: Sequence[Entry]) -> Config
     return loading.load(keys["extends"], overrides) if "extends" in keys else loading.override({}, overrides)
 
 
-def _checked(listed: Lists, keys: syntax.Tree, config: Config, recipe: bool = True) -> Study:
+def _checked(listed: Lists, keys: syntax.Tree, config: Config, failed: set[str], recipe: bool = True) -> Study:
     """The study, with smaller models where the recipe's are too large for its training set."""
     data = dataset.of_lists(config, listed)
-    if data.problems:
-        raise Problems(data.problems)
+    if problems := data.problems or data.lacks_without(failed):
+        raise Problems(problems)
     study = Study(listed, keys, config, data)
     problems = checking.recipe_problems(config, data) if recipe else []
     for key, values in SMALLER.items():

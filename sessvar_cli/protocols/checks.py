@@ -1,7 +1,11 @@
 """Faults in a protocol that would bias its error rates or leave them undefined."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
 
 from sessvar_cli.formats.identifiers import near_twins
 from sessvar_cli.protocols.protocol import Group, Protocol, Sample, samples_of
@@ -53,6 +57,29 @@ def trials(protocol: Protocol) -> Iterator[str]:
             yield f"{name} has no genuine trials. Probes and models of one person need the same subject_id."
         elif genuine == total:
             yield f"{name} has no impostor trials. It needs at least two people."
+
+
+def usable_trials(protocol: Protocol, failed: Collection[str]) -> Iterator[str]:
+    """Both kinds of trial must be left when the samples with these ids cannot be acquired."""
+    for name, group in protocol.groups.items():
+        models, probes = (
+            np.array([any(sample.id not in failed for sample in one.samples) for one in role], bool)
+            for role in (group.models, group.probes)
+        )
+        if models.all() and probes.all():
+            continue
+        if group.pairs is None:
+            left = replace(group, models=[*compress(group.models, models)], probes=[*compress(group.probes, probes)])
+        else:
+            left = replace(group, pairs=group.pairs[:, models[group.pairs[0]] & probes[group.pairs[1]]])
+        genuine, total = count_trials(left)
+        if not 0 < genuine < total:
+            kind = "impostor" if genuine else "genuine"
+            yield (
+                f"{name} has no {kind} trial that can be scored: {np.sum(~models):,} of its {len(models):,} models and "
+                f"{np.sum(~probes):,} of its {len(probes):,} probes lack eye positions or cannot be read. "
+                "Add the positions, or repair the files."
+            )
 
 
 def count_trials(group: Group) -> tuple[int, int]:

@@ -50,10 +50,13 @@ def read_folder(folder: Path) -> tuple[Path, list[Entry]]:
     if problems:
         raise Problems(sorted(problems))
     data = Path(os.path.commonpath([one.path.parent for one in utterances.values()]))
+    genders = read_table(folder / "spk2gender") if (folder / "spk2gender").is_file() else {}
     entries = []
     for name, one in utterances.items():
         path = one.path.relative_to(data).as_posix()
-        entries.append(Entry(path, speakers[name].value, extra=one.columns, key=name, origin=one.origin))
+        speaker = speakers[name].value
+        columns = one.columns | ({"gender": genders[speaker].value} if speaker in genders else {})
+        entries.append(Entry(path, speaker, extra=columns, key=name, origin=one.origin))
     return data, entries
 
 

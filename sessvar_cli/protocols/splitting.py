@@ -105,8 +105,9 @@ def _people(entries: Sequence[Entry], rng: np.random.Generator) -> tuple[list[Pe
     people = []
     for index in rng.permutation(len(everyone)):
         samples = [everyone[index][i] for i in rng.permutation(len(everyone[index]))]
-        model = next((entry for entry in samples if entry.eyes), samples[0])
-        people.append(Person(samples, model, [entry for entry in samples if _session(entry) != _session(model)]))
+        placed = list(filter(_session, samples)) or samples  # an unknown session may be the enrolment's
+        model = next((entry for entry in placed if entry.eyes), placed[0])
+        people.append(Person(samples, model, [entry for entry in placed if _session(entry) != _session(model)]))
     if sum(bool(person.probes) for person in people) < 2 * MIN_GROUP:  # sessions are as good as unknown
         people = [one._replace(probes=one.probes or [e for e in one.samples if e is not one.model]) for one in people]
     testable = [person for person in people if person.probes]
@@ -120,6 +121,7 @@ def _report(tested: Sequence[Person], rest: Sequence[Person]) -> None:
     """Say what the tested people's lists leave out, and why."""
     same_session: Counter[str] = Counter()
     surplus: Counter[str] = Counter()
+    unplaced = []
     optimistic = False
     for person in tested:
         enrolled_in = _session(person.model)
@@ -127,7 +129,11 @@ def _report(tested: Sequence[Person], rest: Sequence[Person]) -> None:
         optimistic |= shares_session
         used = {entry.id for entry in (person.model, *person.probes)}
         for entry in person.samples:
-            if entry.id not in used:
+            if entry.id in used:
+                continue
+            if enrolled_in and not shares_session and not _session(entry):
+                unplaced.append(entry.id)
+            else:
                 reason = same_session if _session(entry) == enrolled_in and not shares_session else surplus
                 reason[entry.subject] += 1
     if optimistic:
@@ -135,6 +141,8 @@ def _report(tested: Sequence[Person], rest: Sequence[Person]) -> None:
             "No sessions are known, so a probe may share one with its enrolment, and the rates will be optimistic. "
             "To name them, give each person a sub-folder for each session, or add a 'session' column."
         )
+    if unplaced:
+        log.warning("Left out, as of an unknown session, which may be their enrolment's: %s.", some(unplaced))
     reasons = {"for sharing a session with their enrolment": same_session, "so that no person dominates": surplus}
     for why, counts in reasons.items():
         if counts:

@@ -1,11 +1,14 @@
 """The networks that sessvar trains. PyTorch is imported only when their work starts."""
 
+import logging
+import time
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from pydantic import Field
+from tqdm import tqdm
 
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.config.values import Count, Iterations, Lower, Positive, Section
@@ -18,6 +21,7 @@ from sessvar_cli.systems.steps import Census, Step, TrainingData
 if TYPE_CHECKING:
     from sessvar_cli.models.networks.network import Network
 
+log = logging.getLogger(__name__)
 TRAINED_ONLY_BY = {
     "net.latent": {"ovp"},
     "net.orthogonality": {"ovp"},
@@ -108,7 +112,12 @@ class TrainNet(Step):
             trainer.restore(resume)
         while len(history) < net.epochs:
             rng = np.random.default_rng([self.seed, len(history)])
-            history.append(trainer.epoch(self._batches(data, rng)))
+            start = time.monotonic()
+            epoch = trainer.epoch(self._batches(data, rng))
+            history.append(epoch.loss)
+            seconds = time.monotonic() - start
+            with tqdm.external_write_mode():  # above the bar, on a terminal
+                log.info("%s: epoch %d of %d, %s, %.1f s", self.label, len(history), net.epochs, epoch, seconds)
             yield trainer.save()
 
     def finish(self, state: Arrays) -> Arrays:
@@ -127,11 +136,22 @@ class NetBackend(TrainBackend):
     reads = "features"
 
 
+@cache
+def _use_full_precision() -> None:
+    """Once for a process that uses a GPU, so that training and embedding agree with each other and with the CPU."""
+    import torch
+
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = False
+
+
 def _prepare_torch(device: str, threads: int) -> None:
     require("torch", "deep")
     import torch
 
     torch.set_num_threads(threads)
+    if device.startswith("cuda"):
+        _use_full_precision()
     try:
         torch.zeros(1, device=device)
     except (RuntimeError, AssertionError) as error:

@@ -20,7 +20,6 @@ class Network(nn.Module):
 
     @classmethod
     def trained(cls, plan: Architecture, arrays: Arrays, device: str = "cpu") -> "Network":
-        torch.backends.cudnn.allow_tf32 = False  # a GPU is to give the CPU's embeddings
         network = cls(plan)
         load_state(network, arrays, "network")
         return network.to(device).eval()

@@ -12,6 +12,8 @@ FIRST_AMPLITUDE = 4.0  # unit vectors alone would start the softmax too flat to 
 class Pooled(NamedTuple):
     embedding: Tensor  # (S, R)
     latent: Tensor | None = None  # (S, K, R): the vectors that should be orthogonal
+    directions: Tensor | None = None  # (S, K, R): those after f, at unit length
+    attention: Tensor | None = None  # (S, K): the weight of each direction
 
 
 class GlobalAverage(nn.Module):
@@ -56,5 +58,7 @@ class OrthogonalVectors(nn.Module):
 
     def forward(self, maps: Tensor) -> Pooled:
         latent = maps.mean((2, 3)).unflatten(1, (len(self.transforms), -1))
-        branches = zip(latent.unbind(1), self.transforms, self.attention, strict=True)
-        return Pooled(torch.stack([f_a(v) * normalize(f(v), dim=1) for v, f, f_a in branches]).sum(0), latent)
+        branches = latent.unbind(1)
+        directions = torch.stack([normalize(f(v), dim=1) for f, v in zip(self.transforms, branches, strict=True)], 1)
+        attention = torch.cat([f_a(v) for f_a, v in zip(self.attention, branches, strict=True)], 1)
+        return Pooled((attention[..., None] * directions).sum(1), latent, directions, attention)
