@@ -345,3 +345,5 @@ def test_real_speech_passes_and_hiss_scraps_and_telephones_do_not(shared, rng):
         assert "bandwidth" in objection(soxr.resample(soxr.resample(wave, 16000, 8000), 8000, 16000))
         assert "too little speech" in objection(wave[max(0, wave.argmax() - 2000) :][:4000])
     assert "noise" in objection(0.01 * rng.normal(size=48000))
+    time = np.arange(64000) / 16000
+    assert "siren" in objection(np.append(0.3 * np.sin(2 * np.pi * (900 * time + 100 * np.sin(19 * time))), wave))

@@ -1,6 +1,7 @@
 """What a packed model measures of a recording, to tell whether it is like those that it knows."""
 
 import numpy as np
+import scipy  # its modules load on first use
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sessvar_cli.arrays import Array, Arrays
@@ -16,6 +17,7 @@ DECIBELS = 10 / np.log(10)
 TRAITS = {
     "amount": Trait(np.log(3), low="it holds too little speech"),
     "movement": Trait(np.log(1.6), low="its sound changes too little: it is noise, or speech that is drowned in it"),
+    "richness": Trait(0.45, low="much of it is a siren, a whistle or another tone"),
     "bandwidth": Trait(
         10,
         low="its bandwidth is narrower than that of the model's recordings, as after a lower sampling rate",
@@ -30,8 +32,10 @@ def measure(wave: Array) -> Arrays:
     shapes = filterbanks.cepstra(speech, 9)[:, 1:]
     smooth = sliding_window_view(shapes, min(SMOOTHING, len(shapes)), axis=0).mean(-1)
     levels = DECIBELS * speech.mean(0)
+    entropy = scipy.special.entr(scipy.special.softmax(speech, axis=1)).sum(1)  # low where few bands hold the energy
     return {
         "amount": np.log([len(speech)]),
         "movement": np.log([smooth.std(0).mean() + 1e-3]),
+        "richness": np.quantile(entropy, [0.25]),
         "bandwidth": np.array([levels[edge].mean() for edge in EDGES]) - levels[CORE].mean(),
     }
