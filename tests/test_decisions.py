@@ -46,11 +46,12 @@ def support(trials, slope=1.0, offset=100.0):
     return Support.fit(trials, trials, Calibration(np.array([slope]), np.array(offset)))
 
 
-@pytest.mark.parametrize(("people", "far"), [(8, 0.05), (20, 0.01), (60, 0.001)])
-def test_the_rate_holds_on_new_people(rng, people, far):
-    thresholds = [support(simulated(rng, people, kinship=0.95)).threshold(far) for _ in range(100)]
-    achieved = simulated(rng, 600, probes=1, kinship=0.95).scores.far(np.array(thresholds)).mean()
-    assert far / 3 < achieved < 1.1 * far
+@pytest.mark.parametrize(("people", "far"), [(8, 0.001), (20, 0.001), (20, 0.05), (60, 0.005)])
+def test_the_rate_that_dev_shows_holds_on_new_people(rng, people, far):
+    supports = [support(simulated(rng, people, kinship=0.95)) for _ in range(100)]
+    thresholds = np.array([one.threshold(far) for one in supports])
+    achieved = simulated(rng, 600, probes=1, kinship=0.95).scores.far(thresholds).mean()
+    assert far / 2 < achieved < 1.2 * supports[0].shown(far)
 
 
 def test_a_small_dev_gives_its_strictest_threshold_and_never_accepts_against_the_odds(rng):
@@ -149,12 +150,12 @@ def model(reference, tmp_path_factory):
 def test_pack_says_what_to_expect_and_what_dev_cannot_show(finished):
     path = finished.root / "model.h5"
     strict = finished("pack", "--system", "gmm", "-o", path, norm="none")
-    assert "strictest that it supports, for 14%" in strict.stderr
+    assert "strictest that dev supports, but may accept 14%" in strict.stderr
     trials = sessvar_cli.run(finished.config, {"systems": ["gmm"], "norm": "none"}).scores("eval")
     threshold = sessvar_cli.load(path).threshold
     assert f" {100 * (trials.score[trials.genuine] < threshold).mean():.2f}% of 32 trials" in strict.stdout
     loose = finished("pack", "--system", "gmm", "--far", "50%", "-o", path, norm="none")
-    assert "strictest" not in loose.stderr
+    assert "too few" not in loose.stderr
     assert sessvar_cli.load(path).threshold < threshold
 
 

@@ -13,7 +13,7 @@ from sessvar_cli import registry
 from sessvar_cli.arrays import Arrays, nested
 from sessvar_cli.config.schema import Config
 from sessvar_cli.deploy.screening import Screen
-from sessvar_cli.deploy.support import Support, percent
+from sessvar_cli.deploy.support import Support
 from sessvar_cli.errors import UserError
 from sessvar_cli.evaluation import summary
 from sessvar_cli.evaluation.summary import Row
@@ -53,16 +53,14 @@ class Model:
         files.write(path, arrays, header)
         if (error := 100 * trials.scores.eer) >= CHANCE:
             log.warning("This system is no better than chance: its EER on %s is %.0f%%. Do not use it.", group, error)
-        if far < self.support.least_far:
-            log.warning(
-                "Dev has too few people to show a false accept rate of %s. The threshold is the strictest that it "
-                "supports, for %s.",
-                percent(far),
-                percent(self.support.least_far),
-            )
+        if shortfall := self.support.shortfall(far):
+            log.warning("%s", shortfall)
         rates = {f"{group}_{key}": value for key, value in summary.at_threshold(trials, threshold).items()}
-        supported = max(far, self.support.least_far)
-        return header | rates | {"group": group, "far": supported, "llr_bounds": self.support.llr_bounds.tolist()}
+        return (
+            header
+            | rates
+            | {"group": group, "far": self.support.shown(far), "llr_bounds": self.support.llr_bounds.tolist()}
+        )
 
 
 def pack(experiment: Experiment, runner: Runner, path: Path, far: float) -> Row:

@@ -1,7 +1,7 @@
 """What dev's trials support: a threshold for each false accept rate, and bounds on the likelihood ratio.
 
-Trials that share their people are far from independent: two people who look alike do so in every photo. So both
-allow for one more pair of people than dev has, all of whose trials go wrong.
+Trials that share their people are far from independent: two people who look alike do so in every photo. So what
+is claimed allows for one more pair of people than dev has, all of whose trials go wrong.
 """
 
 from dataclasses import dataclass
@@ -22,8 +22,9 @@ STEP = 0.01  # between the log-likelihood ratios at which the bounds are sought
 
 @dataclass(frozen=True, eq=False)
 class Support(ArrayModel):
-    rates: Array  # ascending false accept rates; dev can show none below the first
+    rates: Array  # ascending false accept rates
     thresholds: Array  # the least score to accept at each
+    least_far: Array  # (): the share of one such pair, below which dev can show no rate
     even_odds: Array  # (): the score whose likelihood ratio is 1
     llr_bounds: Array  # (2,)
 
@@ -40,24 +41,37 @@ class Support(ArrayModel):
         accepted = np.unique(np.geomspace(1, impostors, RANKS).round().astype(int)) - 1
         llrs = Scores.of(slope * unseen.scores.genuine + offset, slope * unseen.scores.impostor + offset)
         return cls(
-            rates=(accepted + per_pair) / (impostors + per_pair),
+            rates=(accepted + 1) / (impostors + 1),
             thresholds=np.maximum(_thresholds(dev.scores, accepted), _thresholds(unseen.scores, accepted)),
+            least_far=np.array(per_pair / (impostors + per_pair)),
             even_odds=np.array(-offset / slope if slope > 0 else -np.inf),
             llr_bounds=np.array(empirical_bounds(llrs, per_person, per_pair)),
         )
 
-    @property
-    def least_far(self) -> float:
-        return float(self.rates[0])
-
     def threshold(self, far: float) -> float:
-        """For at most this rate or, where dev cannot show that, above all of dev's impostors.
+        """For at most this rate on dev or, where dev has too few trials for that, above all its impostors.
 
-        Only a rate that is looser than the default accepts a likelihood ratio below 1.
+        Only a rate that is looser than the default, and that dev can show, accepts a likelihood ratio below 1.
         """
-        within = int(self.rates.searchsorted(far, "right"))
-        threshold = self.thresholds[max(0, within - 1)]
+        threshold = self.thresholds[self._rank(far)]
         return float(threshold if far > max(FAR, self.least_far) else max(threshold, self.even_odds))
+
+    def shown(self, far: float) -> float:
+        """The rate that dev's people can show for that threshold: `far` itself, unless they are too few."""
+        return far if far >= self.least_far else float(self.least_far + self.rates[self._rank(far)] - self.rates[0])
+
+    def shortfall(self, far: float) -> str | None:
+        """What to tell a user who asks for more than dev can show."""
+        if self.shown(far) == far:
+            return None
+        threshold = "gives that on dev" if self._rank(far) else "is the strictest that dev supports"
+        return (
+            f"Dev has too few people to show a false accept rate of {percent(far)}. The threshold {threshold}, "
+            f"but may accept {percent(self.shown(far))} of new impostors."
+        )
+
+    def _rank(self, far: float) -> int:
+        return max(0, int(self.rates.searchsorted(far, "right")) - 1)
 
 
 def checked_rate(far: float) -> float:

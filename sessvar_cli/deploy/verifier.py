@@ -148,18 +148,15 @@ class Verifier:
             self._warn(f"{OUTDATED}: it accepts many impostors, and refuses no sample. Pack it again.")
             return self.threshold
         rate = self._rate(far, people)
-        least = self._support.least_far
-        if rate < least and people:
+        shortfall = self._support.shortfall(rate)
+        if shortfall and people:
+            worst = min(1, self._support.shown(rate) * people)
             self._warn(
-                f"Dev cannot support so large a gallery, of {people:,}: at its strictest threshold, up to "
-                f"{percent(min(1, least * people))} of strangers may be identified, not {percent(rate * people)}. "
-                "Pack with more people in dev."
+                f"Dev cannot support so large a gallery, of {people:,}: up to {percent(worst)} of strangers may be "
+                f"identified, not {percent(rate * people)}. Pack with more people in dev."
             )
-        elif rate < least:
-            self._warn(
-                f"Dev is too small to show a false accept rate of {percent(rate)}. The threshold is the strictest "
-                f"that it supports, for {percent(least)}."
-            )
+        elif shortfall:
+            self._warn(shortfall)
         return self._support.threshold(rate)
 
     def _rate(self, far: float | None, people: int | None) -> float:
@@ -176,7 +173,8 @@ class Verifier:
         scores, _ = self._bundle.compare(models, np.concatenate([gallery[names[i]].as_probe for i in tried]))
         scores[tried, np.arange(len(tried))] = -np.inf
         matched = np.count_nonzero(scores.max(0) >= self.threshold_for(far, len(names)))
-        rate = max(self._rate(far, len(names)), self._support.least_far if self._support else 0)
+        asked = self._rate(far, len(names))
+        rate = self._support.shown(asked) if self._support else asked
         promised = 1 - (1 - rate) ** (len(names) - 1)
         # Two people who are alike match each other, so the counts are halved.
         if matched and scipy.special.bdtrc((matched - 1) // 2, (len(tried) + 1) // 2, promised) < SURPRISE:
