@@ -48,7 +48,17 @@ class Bundle:
         return tuple(f"{number}/{name}" for number, one in members for name in (*one.system.fields, "lengths"))
 
     def represent(self, decoded: Any, sample: Sample) -> Arrays:
-        encoded = self._by_each_encoder(lambda system: system.represent(decoded, sample))
+        signals: dict[str, Array] = {}  # members that differ only after `preprocess` share its work
+
+        def represent(system: System) -> Arrays:
+            if not system.has_front_end:
+                return system.represent(decoded, sample)
+            front = system.front
+            if (key := repr((front.name, front.options, front.preprocess_keys()))) not in signals:
+                signals[key] = front.normalise(decoded, sample.marks)
+            return system.measured(front.extract(signals[key].copy()))
+
+        encoded = self._by_each_encoder(represent)
         return encoded | {"lengths": encoded["0/lengths"]}
 
     def blank(self) -> Arrays:
