@@ -120,8 +120,10 @@ def test_a_site_that_is_its_own_cohort_scores_as_strangers_to_it_do(rng):
     vectors = rng.normal(size=(10, 200))[site.person] + rng.normal(size=(40, 200))
     normaliser = Normaliser("s", 1, np.empty(0))
     held_out, cohort = site.match(Matcher(Cosine(), normaliser, None, None), {"vectors": vectors})
-    matcher = Matcher(Cosine(), normaliser, cohort["t_models"], cohort["z_probes"], cohort["z_people"])
-    enrolled = matcher.enroll({"vectors": vectors[site.enrols]}, None)
+    matcher = Matcher(
+        Cosine(), normaliser, cohort["t_models"], cohort["z_probes"], None, cohort["z_people"], of_site=True
+    )
+    enrolled = matcher.enroll({"vectors": vectors[site.enrols]}, None, np.full(10, -1))
     scores = matcher.compare(enrolled, matcher.prepare({"vectors": vectors[~site.enrols]}, None))
     assert site.trials(scores).scores.genuine.mean() > 0.7 * site.trials(held_out).scores.genuine.mean()
 
@@ -166,6 +168,26 @@ def test_pack_objects_to_chance_and_counts_failures_to_acquire(study):
     result = study("pack", "--system", "gmm", "-o", study.root / "model.h5", skip_unreadable="true")
     assert "no better than chance" in result.stderr
     assert "eval FRR with FTA" in result.stdout
+
+
+def test_a_person_of_the_cohort_is_not_normalised_against_themselves(finished, monkeypatch):
+    """Such a person scores as in a model whose cohort lacks them."""
+    monkeypatch.setattr(
+        "sessvar_cli.experiments.graph.select", lambda rows: [row | {"selected": row is rows[-1]} for row in rows]
+    )
+    first, second = finished.data / "p12/0.png", finished.data / "p12/1.png"
+
+    def score(name):
+        finished("pack", "--system", "gmm", "-o", finished.root / name, norm="s")
+        verifier = sessvar_cli.load(finished.root / name)
+        unknown = verifier.enroll(np.asarray(Image.open(first)))
+        return verifier.verify(verifier.enroll(first), second).score, verifier.verify(unknown, second).score
+
+    recognised, unrecognised = score("with.h5")
+    for listed in finished.protocol.glob("eval/*.csv"):
+        listed.write_text("".join(line for line in listed.read_text().splitlines(True) if "p12" not in line))
+    assert recognised == pytest.approx(score("without.h5")[0], abs=1e-3)
+    assert unrecognised < recognised
 
 
 def test_pack_asks_for_a_fold(study):

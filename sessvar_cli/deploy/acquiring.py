@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +16,10 @@ from sessvar_cli.errors import Problems, UserError, abridged
 from sessvar_cli.protocols import collecting
 from sessvar_cli.protocols.parts import Part
 from sessvar_cli.protocols.protocol import Sample
+from sessvar_cli.stages.shards import Contents
 from sessvar_cli.systems.bundle import Bundle
+from sessvar_cli.systems.matcher import OUTSIDER
+from sessvar_cli.workspace import digests
 from sessvar_cli.workspace.progress import progress
 
 log = logging.getLogger(__name__)
@@ -39,12 +42,13 @@ class Refused(UserError):
 
 
 class Acquirer:
-    def __init__(self, bundle: Bundle, limits: Arrays) -> None:
-        """Without the `limits` of a screen, it refuses only what cannot be read."""
+    def __init__(self, bundle: Bundle, limits: Arrays, known: Arrays) -> None:
+        """Without the `limits` of a screen, it refuses only what cannot be read. `known` is from `fingerprints`."""
         self.bundle = bundle
         self.modality = registry.modality(bundle.config.modality)
         self.modality.require()
         self.screen = Screen.from_arrays(self.modality.traits, limits)
+        self._known = dict(zip(known["digests"].tolist(), known["people"].tolist(), strict=True)) if known else {}
 
     def encode(self, source: Source) -> Arrays:
         encoded, _ = self.encode_and_measure(source)
@@ -57,12 +61,13 @@ class Acquirer:
         name = "the array" if isinstance(content, np.ndarray) else str(content)
         try:
             if isinstance(content, np.ndarray):
+                data = b""
                 decoded = self.modality.from_array(content)
             elif isinstance(marks, Part):
                 name += f" ({marks})"
-                decoded = _opened(self.modality.name, Path(content).read_bytes())(marks)
+                decoded = _opened(self.modality.name, data := Path(content).read_bytes())(marks)
             else:
-                decoded = self.modality.decode(Path(content).read_bytes())
+                decoded = self.modality.decode(data := Path(content).read_bytes())
             if self.modality.needs_marks(self.bundle.config):
                 marks = self.modality.find_marks(decoded, name) if marks is None else _eyes(marks)
             elif marks is not None and (isinstance(content, np.ndarray) or not isinstance(marks, Part)):
@@ -70,7 +75,9 @@ class Acquirer:
             measured = self.modality.measure(decoded, marks, self.bundle.config)
             if reason := self.screen.objection(measured):
                 raise ValueError(reason)
-            return self.bundle.represent(decoded, Sample("", name, "", name, marks)), measured
+            person = self._known.get(_fingerprint(digests.of_bytes(data), marks), OUTSIDER) if data else OUTSIDER
+            encoded = self.bundle.represent(decoded, Sample("", name, "", name, marks))
+            return encoded | {"person": np.array(person)}, measured
         except (OSError, ValueError) as error:
             raise Refused(name, str(error.strerror if isinstance(error, OSError) else error)) from error
 
@@ -99,6 +106,17 @@ class Acquirer:
             log.warning("%s", line)
         if absent:
             log.warning("Left out of %s, for having no usable sample: %s.", gallery, collecting.some(absent))
+
+
+def fingerprints(people: Mapping[Sample, int], contents: Contents) -> Arrays:
+    """By which the files of the cohort's numbered people are known again."""
+    known = {_fingerprint(contents[sample.file][0], sample.marks): number for sample, number in people.items()}
+    return {"digests": np.array(list(known), bytes), "people": np.array(list(known.values()), np.int64)}
+
+
+def _fingerprint(digest: str, marks: Marks | None) -> bytes:
+    """The parts of one recording may be different people's."""
+    return (f"{digest} {marks}" if isinstance(marks, Part) else digest).encode()
 
 
 @lru_cache(1)

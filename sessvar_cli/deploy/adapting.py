@@ -24,7 +24,7 @@ from sessvar_cli.workspace import digests
 from sessvar_cli.workspace.publish import refuse_to_overwrite
 
 FOLDS = 10
-RENEWED = ("calibration", "support", "screen")
+RENEWED = ("calibration", "support", "screen", "known")
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ def adapt(original: Path, people: Path, source: Sourcing, path: Path, far: float
     if path.exists() and path.samefile(original):
         raise UserError(f"Adapting {original} in place would lose its own calibration. Give -o another name.")
     refuse_to_overwrite(path, is_packed)
-    acquirer = Acquirer(bundle.Bundle(header, arrays), limits={})
+    acquirer = Acquirer(bundle.Bundle(header, arrays), limits={}, known={})
     site, samples, measured = _acquire(acquirer, people, source)
 
     kept = {name: array for name, array in arrays.items() if not _is_renewed(name)}
@@ -116,7 +116,7 @@ def adapt(original: Path, people: Path, source: Sourcing, path: Path, far: float
         unseen = replace(dev, score=calibration.cross_validate(scores.reshape(-1, len(members)), claimed, true))
 
     model = Model(
-        header | {"dev_eer": 100 * unseen.scores.eer, "eval_hter": None},
+        header | {"dev_eer": 100 * unseen.scores.eer, "eval_hter": None, "adapted": True},
         kept | nested("calibration", {"weights": fitted.weights, "offset": fitted.offset}),
         Support.fit(dev, unseen, None if header["calibrated"] else fitted),
         Screen.fit(acquirer.modality.traits, measured, site.person.tolist()),

@@ -12,6 +12,7 @@ import numpy as np
 from sessvar_cli import registry
 from sessvar_cli.arrays import Arrays, nested
 from sessvar_cli.config.schema import Config
+from sessvar_cli.deploy.acquiring import fingerprints
 from sessvar_cli.deploy.screening import Screen
 from sessvar_cli.deploy.support import Support
 from sessvar_cli.errors import UserError
@@ -100,8 +101,8 @@ def pack(experiment: Experiment, runner: Runner, path: Path, far: float) -> Row:
         return arrays, support, unseen if group == "dev" else evaluation.trials(row["norm"], group)
 
     arrays, support, trials = runner.read([calibration, evaluation], gather)
-    if any(norm != "none" for _, norm in members) and _tests_its_cohort(experiment.data.protocol):
-        log.info("Eval's people are this model's cohort, so it rejects them more often than the rates for others say.")
+    if any(norm != "none" for _, norm in members):
+        arrays |= nested("known", _known(experiment))
     screen = _screen(experiment, members[0][0], runner)
     return Model(header, arrays, support, screen).write(path, far, group, trials)
 
@@ -113,10 +114,19 @@ def is_packed(path: Path) -> bool:
         return False
 
 
-def _tests_its_cohort(protocol: Protocol) -> bool:
+def _cohort_people(protocol: Protocol) -> dict[str, int]:
+    """A number for each, since the file holds no names."""
     dev = protocol.groups["dev"]
-    cohort = {template.subject for template in (*dev.t_models, *dev.z_probes)}
-    return any(model.subject in cohort for model in protocol.groups[protocol.reported].models)
+    names = sorted({template.subject for template in (*dev.t_models, *dev.z_probes)})
+    return {name: number for number, name in enumerate(names)}
+
+
+def _known(experiment: Experiment) -> Arrays:
+    protocol = experiment.data.protocol
+    numbers = _cohort_people(protocol)
+    samples = (*protocol.train[""], *protocol.test_samples())
+    people = {sample: numbers[sample.subject] for sample in samples if sample.subject in numbers}
+    return fingerprints(people, experiment.data.contents)
 
 
 def _describe(members: Sequence[tuple[Score, str]]) -> list[dict[str, Any]]:
@@ -145,17 +155,22 @@ def _trained(score: Score, borrowed: Collection[str]) -> Arrays:
 
 def _cohort(score: Score, norm: str, top: float) -> Arrays:
     """Dev's, without the templates that could not be acquired."""
+    dev = score.protocol.groups["dev"]
+    numbers = _cohort_people(score.protocol)
     cohort = {}
     if norm in USES_T_MODELS:
         parts = [stored.read("models", "lengths") for _, stored in score.models.files("dev", "t_models")]
         acquired = np.concatenate([part["lengths"] > 0 for part in parts])
         cohort["t_models"] = np.concatenate([part["models"] for part in parts])[acquired]
+        cohort["t_people"] = np.array([numbers[one.subject] for one in dev.t_models])[acquired]
         if norm == "zt":
             cohort["t_spread"] = RawScores.of(score, "dev").normaliser(norm, top).cohort_spread[acquired]
     if norm in USES_Z_PROBES:
         system = score.loader()()
         prepared = [prepare(system, score.templates(batch)) for batch in score.batches_of("dev", "z_probes").values()]
-        cohort["z_probes"] = np.concatenate([probes[lengths > 0] for probes, lengths in prepared])
+        acquired = np.concatenate([lengths > 0 for _, lengths in prepared])
+        cohort["z_probes"] = np.concatenate([probes for probes, _ in prepared])[acquired]
+        cohort["z_people"] = np.array([numbers[one.subject] for one in dev.z_probes])[acquired]
     return cohort
 
 

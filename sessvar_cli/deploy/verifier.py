@@ -63,7 +63,7 @@ class Verifier:
         header, arrays = bundle.read(Path(path))
         groups = by_group(arrays)
         self._bundle = bundle.Bundle(header, arrays)
-        self._acquirer = Acquirer(self._bundle, groups.get("screen", {}))
+        self._acquirer = Acquirer(self._bundle, groups.get("screen", {}), groups.get("known", {}))
         self._support = Support.from_arrays(groups["support"]) if "support" in groups else None
         self._warned: set[str] = set()
         self._last_gallery: tuple[object, Array] = None, np.empty(0)

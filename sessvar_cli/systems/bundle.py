@@ -17,7 +17,7 @@ from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.scoring.calibration import Calibration
 from sessvar_cli.scoring.normalisation import FLOOR, Normaliser
 from sessvar_cli.systems.base import System, declare
-from sessvar_cli.systems.matcher import Matcher
+from sessvar_cli.systems.matcher import OUTSIDER, Matcher
 from sessvar_cli.workspace import files
 
 log = logging.getLogger(__name__)
@@ -65,8 +65,11 @@ class Bundle:
         return self._by_each_encoder(lambda system: system.measured(np.empty(0)))
 
     def enroll(self, samples: Arrays, owner: Array) -> Array:
+        """Where `samples` has `person`, that is each one's number among the cohort's people."""
         own = by_group(samples)
-        return _records(self._joined(one.enroll(own[number], owner) for number, one in self.matchers.items()))
+        person = np.full(owner.max() + 1, OUTSIDER)
+        np.maximum.at(person, owner, samples.get("person", OUTSIDER))
+        return _records(self._joined(one.enroll(own[number], owner, person) for number, one in self.matchers.items()))
 
     def prepare(self, samples: Arrays, owner: Array) -> Array:
         own = by_group(samples)
@@ -138,7 +141,8 @@ def _matcher(header: files.Header, member: Mapping[str, Any], trained: dict[str,
     system = declare(kind, config, lambda: member["dimensions"]).load(trained)
     spread = cohort.get("t_spread", np.empty((0, 2)))
     normaliser = Normaliser(member.get("norm", header["norm"]), header["top"], spread, member.get("floor", 0))
-    return Matcher(system, normaliser, cohort.get("t_models"), cohort.get("z_probes"), cohort.get("z_people"))
+    members = {name: cohort.get(name) for name in ("t_models", "z_probes", "t_people", "z_people")}
+    return Matcher(system, normaliser, **members, of_site=header.get("adapted", False))
 
 
 def _versions(kind: str, config: Config) -> dict[str, str]:
