@@ -54,7 +54,7 @@ class Support(ArrayModel):
         Only a rate that is looser than the default, and that dev can show, accepts a likelihood ratio below 1.
         """
         threshold = self.thresholds[self._rank(far)]
-        return float(threshold if far > max(FAR, self.least_far) else max(threshold, self.even_odds))
+        return float(threshold if far > max(FAR, float(self.least_far)) else max(threshold, self.even_odds))
 
     def shown(self, far: float) -> float:
         """The rate that dev's people can show for that threshold: `far` itself, unless they are too few."""
