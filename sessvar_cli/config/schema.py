@@ -50,7 +50,7 @@ class Backend(Section):
     lda: Rank | None = None
     wccn: bool = True
     shrinkage: Annotated[float, Field(ge=0, le=1)] = 0.1
-    scoring: Annotated[Literal["plain", "cosine", "plda"], Lower] = "plain"
+    scoring: Annotated[Literal["plain", "distance", "cosine", "plda"], Lower] = "plain"
 
 
 class Imports(Section):

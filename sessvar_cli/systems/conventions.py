@@ -44,7 +44,7 @@ class FaceChip(Convention):
         return self.chip.shape
 
     def views(self, decoded: Any, marks: Marks | None, options: "PretrainedOptions") -> list[Array]:
-        face = self.chip.cut(decoded, marks, by_landmarks=options.align == "landmarks")
+        face = self.chip.cut(decoded, marks, by_landmarks=options.align == "landmarks", brighten=options.brighten)
         return [face, face[..., ::-1]] if options.mirror else [face]
 
 

@@ -1,9 +1,10 @@
-"""Systems that reduce a sample to one vector, and score by cosine or PLDA."""
+"""Systems that reduce a sample to one vector, and score by cosine, distance or PLDA."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+import scipy  # its modules load on first use
 
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.errors import UserError
@@ -12,6 +13,8 @@ from sessvar_cli.models.backend import PLDA, Backend, unit
 from sessvar_cli.models.statistics import sum_by_owner
 from sessvar_cli.systems.base import System
 from sessvar_cli.systems.steps import Census, Step, TrainingData
+
+UNTRAINED = {"plain": unit, "distance": np.asarray}  # what these do to each vector, in place of a back end
 
 
 class EmbeddingSystem(System):
@@ -30,11 +33,11 @@ class EmbeddingSystem(System):
 
     @property
     def scoring(self) -> str:
-        """`plain` cosine, `cosine` after the back end, or `plda`."""
+        """`plain` cosine, Euclidean `distance`, `cosine` after the back end, or `plda`."""
         return self.config.backend.scoring
 
     def needs(self, census: Census) -> dict[str, Step]:
-        return {} if self.scoring == "plain" else {"backend": TrainBackend(self, census)}
+        return {} if self.scoring in UNTRAINED else {"backend": TrainBackend(self, census)}
 
     def encode(self, vectors: Array) -> Arrays:
         return {"embeddings": np.asarray(self.embed(vectors), np.float32)}
@@ -48,11 +51,16 @@ class EmbeddingSystem(System):
 
     def enroll(self, samples: Arrays, owner: Array) -> Array:
         means, counts = self._average(samples, owner)
-        return self._plda.model_terms(means, counts) if self.scoring == "plda" else unit(means)
+        return self._plda.model_terms(means, counts) if self.scoring == "plda" else self._scaled(means)
 
     def prepare(self, samples: Arrays, owner: Array) -> Array:
         means, _ = self._average(samples, owner)
-        return self._plda.probe_terms(means) if self.scoring == "plda" else unit(means)
+        return self._plda.probe_terms(means) if self.scoring == "plda" else self._scaled(means)
+
+    def compare(self, models: Array, probes: Array) -> Array:
+        if self.scoring == "distance":
+            return -scipy.spatial.distance.cdist(models, probes).astype(np.float32)
+        return super().compare(models, probes)
 
     def enrolment_keys(self) -> Keys:
         return self.config.keys("backend.scoring")
@@ -61,9 +69,12 @@ class EmbeddingSystem(System):
     def _plda(self) -> PLDA:
         return PLDA.from_arrays(self.trained["backend"])
 
+    def _scaled(self, means: Array) -> Array:
+        return means if self.scoring == "distance" else unit(means)
+
     def _average(self, samples: Arrays, owner: Array) -> tuple[Array, Array]:
-        """Each template's mean of unit vectors, and its number of samples that were acquired."""
-        compensate = unit if self.scoring == "plain" else Backend.from_arrays(self.trained["backend"])
+        """Each template's mean vector, and its number of samples that were acquired."""
+        compensate = UNTRAINED.get(self.scoring) or Backend.from_arrays(self.trained["backend"])
         acquired = (samples["lengths"] > 0).astype(np.float64)
         counts = sum_by_owner(acquired, owner)
         sums = sum_by_owner(compensate(self.embeddings(samples)) * acquired[:, None], owner)

@@ -28,6 +28,7 @@ class PretrainedOptions(Section):
     input: Annotated[Literal[*CONVENTIONS] | None, Lower] = None  # type: ignore[valid-type]
     align: Annotated[Literal["eyes", "landmarks"], Lower] = "eyes"
     mirror: bool = True
+    brighten: bool = False
     eyes: tuple[Share, Share, Share, Share] | None = None
 
     @field_validator("model", mode="before")
@@ -88,7 +89,7 @@ class Pretrained(EmbeddingSystem):
     def encoding_keys(self) -> Keys:
         keys: Keys = {"pretrained.input": self.options.convention()}
         if isinstance(self.convention, FaceChip):
-            keys |= self.config.keys("cropped", "pretrained.align", "pretrained.mirror")
+            keys |= self.config.keys("cropped", "pretrained.align", "pretrained.mirror", "pretrained.brighten")
         else:
             keys |= self.config.keys("audio.rate", "audio.drop_tones")
         return keys | (self.config.keys("pretrained.eyes") if self._cropped else {})
