@@ -2,8 +2,10 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -159,3 +161,28 @@ plots.rendered(plots.training([("$", "x", {"": [1, 2]})]), "png")
 assert matplotlib.rcParams.copy() == before
 """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_the_order_of_the_systems_changes_nothing(tmp_path):
+    trials = csv.reader((tmp_path / "b-dev.csv").read_text().splitlines()[1:])
+    lines = [f"{model} {probe} {score} {true == claimed}\n" for probe, true, _, model, claimed, score in trials]
+    (tmp_path / "bare").write_text("".join(lines))
+    first, second = (
+        rows("--dev", one, "--dev", other, "--by", "sex") for one, other in permutations(["bare", "a-dev.csv"])
+    )
+    assert first == second
+    assert first["bare"]["dev_people"] == 24
+
+
+def test_dev_is_not_accepted_as_eval(tmp_path):
+    lines = (tmp_path / "a-dev.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "copy.csv").write_text("".join([HEADER, *sorted(lines[1:])]))
+    for name in ("a-dev.csv", "copy.csv"):
+        assert "the same scores" in sessvar("evaluate", "--dev", "a-dev.csv", "--eval", name, fails=True).stderr
+
+
+def test_people_in_both_dev_and_eval_are_named(tmp_path):
+    both = "evaluate", "--dev", "a-dev.csv", "--eval", "a-eval.csv"
+    assert "share people: p0, p1" in sessvar(*both).stderr
+    (path := tmp_path / "a-eval.csv").write_text(re.sub(r",p(?=\d)", ",q", path.read_text()))
+    assert "share people" not in sessvar(*both).stderr

@@ -194,6 +194,7 @@ def test_four_columns_may_hold_several_models_of_a_person(saved):
         ("a a p 1\na b p", "scores:2: expected 4 columns"),
         ("a a p 1\na b p high", "scores:2: 'high' is not a number"),
         ("a a p 1\na b p inf", "not a finite number"),
+        ("a a p 1\na b p -inf", "for a failure to acquire, write nan"),
         ("a a p 1", "both genuine and impostor"),
         (text(*BOB) + "p,,m,ann,1", "scores:8: an id or a label is empty"),
         ("ann Ann p 1\nann ben q 0", "the same person as"),
@@ -230,7 +231,6 @@ def test_distances_are_negated_when_the_user_says_so(saved):
     [
         (text(KALDI, trials=TRIALS[:4]), text(KEY), "2 of the 6 trials in .* have no score, such as 'bo b1'"),
         (text(*BOB, trials=TRIALS[:4]), text("{m}1 {p} {target}"), "2 of the 6 trials"),
-        (text(KALDI), text(KEY, trials=TRIALS[:5]), "1 of the 6 scores in .* are in no trial list, such as 'bo a2'"),
         (text(KALDI), text(KEY) + "ann a1 nontarget", "repeated, with different labels"),
         (text("{m} {p} {s} target"), text(KEY), "'ann b1' has one label in"),
         (text("{sign} {s}"), text(KEY), "does not name its models and probes"),
@@ -240,6 +240,31 @@ def test_distances_are_negated_when_the_user_says_so(saved):
 def test_scores_and_keys_must_agree(saved, scores, key, message):
     with pytest.raises(UserError, match=message):
         scorefiles.load_labelled([saved(scores)], [saved(key, "key")])
+
+
+@pytest.mark.parametrize("line", [KALDI, "{m} {p} {s} {target}", "{m} {t} {p} {s}"])
+def test_only_the_trials_of_a_key_count(saved, line):
+    row, said = evaluated("--dev", saved(text(line)), "--trials", saved(text(KEY, trials=TRIALS[1:5]), "key"))
+    assert (row["dev_genuine"], row["dev_impostor"], row["dev_eer"]) == (2, 2, 50)
+    assert "2 of its 6 scores are in no trial list, such as 'ann a1'" in said
+
+
+def test_a_file_that_no_key_is_about_needs_its_own_labels(saved):
+    dev, keys = saved(text(KALDI, trials=TRIALS[:3]), "dev"), [saved(text(KEY, trials=TRIALS[:3]), "key")]
+    _, test = scorefiles.load_labelled([dev, saved(text("{m} {p} {s} {target}", trials=TRIALS[3:]))], keys)
+    assert test.genuine.tolist() == [False, True, False]
+    with pytest.raises(UserError, match="in no trial list"):
+        scorefiles.load_labelled([dev, saved(text(KALDI, trials=TRIALS[3:]))], keys)
+
+
+@pytest.mark.parametrize(
+    ("added", "warnings"),
+    [([-999] * 3, 1), ([-1e9], 1), ([-999] * 300, 1), ([-99, -99, 99, 99], 2), ([-20], 0), ([7, 7, "nan"], 0)],
+)
+def test_numbers_that_stand_for_failures_are_named(saved, rng, added, warnings):
+    lines = [f"{label} {rng.normal(2 * label)}" for label in (0, 1) * 100] + [f"0 {score}" for score in added]
+    _, said = evaluated("--dev", saved("\n".join(lines)))
+    assert said.count("write nan") == warnings
 
 
 def test_one_key_may_serve_dev_and_eval(saved):

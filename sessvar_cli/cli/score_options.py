@@ -104,7 +104,7 @@ def with_score_files(command: Command) -> Command:
 
     @click.option("--dev", help="A system's dev scores, from any tool. Repeat it for several systems.", **named)
     @click.option("--eval", help="A system's eval scores.", **named)
-    @click.option("--trials", type=FILE, multiple=True, help="A trial list, which labels scores that have no labels.")
+    @click.option("--trials", type=FILE, multiple=True, help="A trial list: only its trials count, with its labels.")
     @click.option("--distances", is_flag=True, help="Lower scores mean more alike; they are negated.")
     @click.option("--llr", is_flag=True, help="The scores are natural-log likelihood ratios.")
     @click.option("--fuse", is_flag=True, help="Add the fusion of the score files, with weights from dev.")

@@ -1,5 +1,6 @@
 """Systems that are known only by their score files: evaluated, calibrated and fused with no protocol."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,10 @@ from sessvar_cli.evaluation.trials import Decisions, Listing, Trials
 from sessvar_cli.formats import scorefiles
 from sessvar_cli.formats.scorefiles import ScoreFile
 from sessvar_cli.formats.trial_lists import Side
+from sessvar_cli.protocols.collecting import some
 from sessvar_cli.scoring import calibration
+
+log = logging.getLogger(__name__)
 
 PARTS = 50  # into which trials without people are dealt, to cross-validate a fusion
 
@@ -58,12 +62,16 @@ def load(
     paths: Mapping[str, Sequence[Path]], keys: Sequence[Path], distances: bool, options: Options
 ) -> list[OutsideSystem]:
     """`paths` has each system's dev file and any eval file. All systems must have scored the same trials."""
-    systems: list[OutsideSystem] = []
-    for name, own in paths.items():
-        files = dict(zip(("dev", "eval"), scorefiles.load_labelled(own, keys, distances), strict=False))
-        for group, first in systems[0].files.items() if systems else ():
-            files[group] = replace(first, score=files[group].aligned_with(first))
-        systems.append(OutsideSystem(name, files, options))
+    loaded = {name: scorefiles.load_labelled(own, keys, distances) for name, own in paths.items()}
+    references = [max(group, key=_richness) for group in zip(*loaded.values(), strict=True)]
+    if len(references) > 1:
+        for dev, test in loaded.values():
+            _refuse_the_same_scores(dev, test)
+        _warn_of_shared_people(*references)
+    systems = []
+    for name, own in loaded.items():
+        aligned = map(_in_the_form_of, references, own)
+        systems.append(OutsideSystem(name, dict(zip(("dev", "eval"), aligned, strict=False)), options))
     return systems
 
 
@@ -83,6 +91,40 @@ def calibrated(*members: OutsideSystem) -> OutsideSystem:
     files = {group: replace(file, score=fitted(scores[group])) for group, file in first.files.items()}
     held_out = calibration.cross_validate(scores["dev"], *_people(dev)) if len(members) > 1 else None
     return OutsideSystem(first.label, files, replace(first.options, llr=True), True, held_out)
+
+
+def _richness(file: ScoreFile) -> tuple[bool, int, int, Path]:
+    """How much a file says of its trials: people, columns, ids. The path settles a tie, so that no order does."""
+    models, probes = file.models, file.probes
+    columns = len(models.extra) + len(probes.extra)
+    return bool(models.people and probes.people), columns, bool(models.ids) + bool(probes.ids), file.path
+
+
+def _in_the_form_of(reference: ScoreFile, file: ScoreFile) -> ScoreFile:
+    return file if file is reference else replace(reference, score=file.aligned_with(reference))
+
+
+def _refuse_the_same_scores(dev: ScoreFile, test: ScoreFile) -> None:
+    """In any order and layout. Coarse scores of other probes may agree by chance."""
+    if len(dev) != len(test) or (
+        dev.probes.ids and test.probes.ids and set(dev.probes.ids).isdisjoint(test.probes.ids)
+    ):
+        return
+    if np.array_equal(np.sort(dev.score), np.sort(test.score), equal_nan=True):
+        raise UserError(
+            f"--dev {dev.path} and --eval {test.path} hold the same scores, so the threshold would be tested on the "
+            "trials that set it. Give other trials as --eval, or leave it out."
+        )
+
+
+def _warn_of_shared_people(dev: ScoreFile, test: ScoreFile) -> None:
+    """Where a file names no people, its models stand for them."""
+    first, second = ({*(one.models.people or one.models.names), *(one.probes.people or ())} for one in (dev, test))
+    if shared := sorted(first & second):
+        log.warning(
+            f"{dev.path} and {test.path} share people: {some(shared)}. The threshold is set on them, so eval's "
+            "figures may be better than those of new people."
+        )
 
 
 def _people(trials: Trials) -> tuple[Array, Array]:

@@ -79,7 +79,10 @@ def label(text: str) -> bool | None:
 
 def score(text: str) -> float:
     """NaN for a failure to acquire. ValueError says why the text is no score."""
-    return float("nan") if text.lower() in NO_SCORE else delimited.number(text)
+    try:
+        return float("nan") if text.lower() in NO_SCORE else delimited.number(text)
+    except ValueError as error:
+        raise ValueError(f"{error} (for a failure to acquire, write nan)") from None
 
 
 def of_header(header: Sequence[str], scored: bool) -> Layout | None:

@@ -17,6 +17,9 @@ from sessvar_cli.formats.trial_lists import Side, TrialList
 log = logging.getLogger(__name__)
 
 CLEARLY_REVERSED = 0.5  # how much more of the impostors lie above the genuine median than below it
+FAR_IF_REPEATED = 2  # a gap to the next score, in widths of the middle 90% of the scores
+FAR_IF_SINGLE = 100
+ENOUGH_SCORES = 20  # to know that width
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +38,6 @@ class ScoreFile(TrialList):
         if people is None:
             return Trials.labelled(self.score, self.genuine)
         return Trials.named(self.score, self.models.index, self.probes.index, people)
-
-    def scores_of(self, models: Side, probes: Side) -> Array:
-        """The scores of the given trials, by id. All must be here."""
-        rows = self._rows_of(models, probes)
-        if unused := len(self) - len(rows):
-            log.warning(f"{self.path}: {unused:,} of its {len(self):,} scores are of other trials, and are left out.")
-        return self.score[rows]
 
     def aligned_with(self, first: "ScoreFile") -> Array:
         """The scores in the order of another file of the same trials. Without ids, their orders must agree."""
@@ -71,6 +67,7 @@ def load(path: Path, distances: bool = False) -> ScoreFile:
     """A score file in any known layout, with or without labels. Distances are negated."""
     with trial_text.opened(path, scored=True) as text:
         listed, score = trial_lists.of_text(text)
+    _warn_of_sentinels(path, score)
     if distances or text.layout.name("score") == "distance":
         log.info(f"{path}: the scores are distances, so they and their thresholds are negated.")
         score = -score
@@ -78,7 +75,7 @@ def load(path: Path, distances: bool = False) -> ScoreFile:
 
 
 def load_labelled(paths: Sequence[Path], keys: Sequence[Path] = (), distances: bool = False) -> list[ScoreFile]:
-    """The files of one system, such as dev and eval. Together they must score every trial that the `keys` list."""
+    """The files of one system, such as dev and eval. With `keys`, just their trials, which must all be scored."""
     files = [load(path, distances) for path in paths]
     if keys:
         files = _joined(files, keys)
@@ -105,7 +102,7 @@ def check_direction(origin: Path, score: Array, genuine: Array, cure: str) -> No
 
 
 def _joined(files: Sequence[ScoreFile], keys: Sequence[Path]) -> list[ScoreFile]:
-    """With the keys' labels."""
+    """The keys' trials, with their labels."""
     labels = [np.full(len(file), -1, np.int8) for file in files]
     for key in map(trial_lists.read, keys):
         assert key.genuine is not None
@@ -126,16 +123,45 @@ def _joined(files: Sequence[ScoreFile], keys: Sequence[Path]) -> list[ScoreFile]
                 f"{key.describe(int(scored.argmin()))}; the first in {files[0].path} is {files[0].describe(0)}. "
                 "Score every trial, with nan for a failure to acquire, under the same ids."
             )
-    for file, label in zip(files, labels, strict=True):
-        if file.genuine is None and (unlisted := np.count_nonzero(label < 0)):
+    return [_listed(file, label) for file, label in zip(files, labels, strict=True)]
+
+
+def _listed(file: ScoreFile, label: Array) -> ScoreFile:
+    """Without the trials whose label is -1, which no key lists. A file that no key is about needs its own labels."""
+    rows = np.flatnonzero(label >= 0)
+    if not len(rows):
+        if file.genuine is None:
             raise UserError(
-                f"{unlisted:,} of the {len(file):,} scores in {file.path} are in no trial list, such as "
-                f"{file.describe(int(label.argmin()))}. Add their list with --trials, or remove them."
+                f"The scores in {file.path} are in no trial list, such as {file.describe(0)}. Add theirs with --trials."
             )
-    return [
-        replace(file, genuine=label > 0) if file.genuine is None else file
-        for file, label in zip(files, labels, strict=True)
-    ]
+        log.info(f"{file.path} has none of the listed trials, so it is used whole, with its own labels.")
+        return file
+    labelled = replace(file, genuine=label > 0)
+    if len(rows) == len(file):
+        return labelled
+    log.warning(
+        f"{file.path}: {len(file) - len(rows):,} of its {len(file):,} scores are in no trial list, such as "
+        f"{file.describe(int(label.argmin()))}, and are left out."
+    )
+    return labelled.take(rows)
+
+
+def _warn_of_sentinels(path: Path, score: Array) -> None:
+    """Some tools write a number such as -999 for a failure. It shows as a highest or lowest score far from all else."""
+    known = score[~np.isnan(score)]
+    for end in (np.min, np.max) if len(known) else ():
+        value = float(end(known))
+        others = known[known != value]
+        if len(others) < ENOUGH_SCORES:
+            continue
+        count = len(known) - len(others)
+        gap = abs(value - float(end(others)))
+        spread = np.ptp(np.quantile(others, [0.05, 0.95], overwrite_input=True))
+        if gap > spread * (FAR_IF_REPEATED if count > 1 else FAR_IF_SINGLE) > 0:
+            log.warning(
+                f"{path}: {value:g} is the score of {count:,} of the trials, and lies far from all others. "
+                "If it marks a failure to acquire, write nan in its place."
+            )
 
 
 def _require_same_labels(first: ScoreFile, second: ScoreFile, rows: Array, cure: str) -> None:
