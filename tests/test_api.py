@@ -13,6 +13,7 @@ from scipy.special import expit
 from test_packing import packed
 
 import sessvar_cli
+from sessvar_cli.deploy.verifier import Decision
 from sessvar_cli.errors import UserError
 from sessvar_cli.evaluation.rates import Scores
 from sessvar_cli.frontend.dct import dct_features
@@ -98,6 +99,11 @@ def test_a_model_takes_arrays_and_names_bad_input(finished):
     ):
         with pytest.raises(UserError, match=message):
             call()
+
+
+def test_a_decision_is_true_only_if_it_accepts():
+    assert Decision(1.0, 2.0, accepted=True)
+    assert not Decision(1.0, 2.0, accepted=False)
 
 
 def test_the_llr_is_the_score_under_devs_calibration(finished):

@@ -138,6 +138,8 @@ def test_a_packed_fusion_holds_the_network_and_can_be_evaluated_without_its_trai
     person = model.enroll(*(networked.data / found.model[0] / f"{shot}.png" for shot in (0, 1)))
     assert model.verify(person, networked.data / found.probe[0]).score == pytest.approx(found.score[0], abs=2e-3)
     keys = {"packed": networked.root / "model.h5", "modality": "features"}
+    over_itself = ("pack", "--system", "packed", "-o", keys["packed"])
+    assert "would be lost" in networked.error(*over_itself, packed=keys["packed"], norm="none")
     assert "modality=face" in networked.error("run", "--system", "packed", **keys)
 
 
@@ -152,6 +154,8 @@ def test_a_packed_fusion_holds_the_network_and_can_be_evaluated_without_its_trai
         ({"model": "sface", "input": "null"}, "save it as face_recognition_sface_2021dec.onnx"),
         ({"model": "null"}, "Set pretrained.model"),
         ({"model": __file__}, "not an ONNX network"),
+        ({"eyes": "[0.7, 0.4, 0.3, 0.4]"}, "right eye comes first"),
+        ({"output": "z"}, "it gives y [1, 64]. Name the embedding"),
         ({"eyes": "null"}, "Cannot tell where the eyes lie"),
     ],
 )
@@ -159,6 +163,15 @@ def test_a_network_that_cannot_be_used_is_refused_by_name(networked, monkeypatch
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(networked.root / "hub"))
     assert message in networked.error(**{f"pretrained__{key}": value for key, value in keys.items()})
+
+
+def test_one_of_several_outputs_must_be_named(networked):
+    expected = scores(networked, "net").score
+    network = onnx.load(networked.root / "net.onnx")
+    network.graph.output.insert(0, onnx.helper.make_tensor_value_info("b", onnx.TensorProto.FLOAT, [1, 588]))
+    onnx.save(network, networked.root / "net.onnx")
+    assert "it gives b [1, 588] and y [1, 64]" in networked.error()
+    np.testing.assert_array_equal(scores(networked, "net", pretrained__output="y").score, expected)
 
 
 def test_weights_in_a_second_file_are_refused(networked, monkeypatch):
@@ -224,11 +237,34 @@ def test_embeddings_score_by_cosine_or_through_the_back_end(vectors):
 def test_a_missing_or_copied_vector_is_named(vectors):
     kept = vectors.table.pop("p09/4.png")
     vectors.save()
-    assert "no vector for 'p09/4.png'" in vectors.error()
+    for command in ("check", "run"):
+        assert "no vector for 'p09/4.png'" in vectors.error(command)
     assert vectors.rows(skip_unreadable="true")[0]["dev_not_acquired"] == 4
     vectors.table |= {"p09/4.png": kept, "p09/0.png": kept}
     vectors.save()
     assert "p09/4.png" in vectors.error()
+
+
+@pytest.mark.parametrize("spelling", ["/mnt/faces/{}", "C:\\faces\\{}", "./{}"])
+def test_vectors_are_found_by_longer_paths(vectors, spelling):
+    expected = scores(vectors, "theirs").score
+    np.savez(vectors.root / "table.npz", ids=list(map(spelling.format, vectors.table)), x=list(vectors.table.values()))
+    np.testing.assert_array_equal(scores(vectors, "theirs").score, expected)
+
+
+def test_init_takes_vectors_named_after_their_images(vectors):
+    for id, vector in vectors.table.items():
+        (path := vectors.root / "saved" / id).parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, vector)
+    sessvar("init", vectors.root / "saved", "-o", vectors.root / "new")
+    assert Study(vectors.root / "new").rows()[0]["dev_eer"] < 25
+
+
+def test_the_number_of_training_people_is_a_setting_of_whatever_they_train(vectors):
+    for people in (4, 6):
+        assert "changes nothing" not in vectors("run", backend__scoring="cosine", train__people=people).stderr
+    rows = json.loads(vectors("results", "--json").stdout)
+    assert {row["settings"]["train.people"] for row in rows} == {4, 6}
 
 
 @pytest.fixture
@@ -269,7 +305,23 @@ def test_a_missing_trial_and_distances_are_errors(rival):
     assert "distances: true" in rival.error("run", "--system", "rival")
     np.testing.assert_array_equal(scores(rival, "rival", scores__distances=True).score, expected)
     paths[0].write_text(paths[0].read_text().partition("\n")[2])
-    assert "no score for 1 of 128 trials, such as 'p08 p08/2.png'" in rival.error("run", "--system", "rival")
+    for command in ("check", "run"):
+        assert "no score for 1 of 128 trials, such as 'p08 p08/2.png'" in rival.error(command, "--system", "rival")
+
+
+@pytest.mark.parametrize("calibrate", [False, True])
+def test_scores_that_float32_cannot_tell_apart_keep_their_order(rival, calibrate):
+    with_files(rival, "kaldi")
+    (expected,) = rival.rows("--system", "rival")
+    for path in rival.root.glob("out/gmm-none/scores-*.kaldi"):
+        rows = map(str.split, path.read_text().splitlines())
+        path.write_text("".join(f"{model} {probe} {1 + 1e-9 * float(score)!r}\n" for model, probe, score in rows))
+    (found,) = rival.rows("--system", "rival", calibrate=calibrate)
+    assert (found["dev_eer"], found["eval_hter"]) == (expected["dev_eer"], expected["eval_hter"])
+    rival("export", "--system", "rival", "--format", "4col", "-o", rival.root / "again")
+    lines = (rival.root / "again/rival-none/scores-dev.4col").read_text().splitlines()
+    assert len({line.split()[-1] for line in lines}) == len(lines)
+    assert "norm changes nothing" in rival("run", "--system", "rival", norm="s").stderr
 
 
 def test_score_files_that_hold_the_cohorts_trials_are_normalised(rival, rng):

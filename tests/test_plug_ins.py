@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import Study, process, sessvar
 
@@ -77,3 +78,18 @@ def test_its_version_and_its_code_are_in_the_keys_and_it_trains_on_dask(study, s
     for path, old, new in ((metadata, "Version: 1.0", "Version: 1.1"), (site / "moments.py", ".mean(0)", ".max(0)")):
         path.write_text(path.read_text().replace(old, new))
         assert study.stages_built_by("--system", "scaled") == {"embed", "enroll", "score", "znorm", "evaluate"}
+
+
+@pytest.mark.parametrize(
+    ("where", "fault", "message"),
+    [
+        ("sessvar_cli.systems.factors.RelevanceMap.compare", np.nan, "'gmm' gives no finite score for the model p08"),
+        ("sessvar_cli.modalities.face.crops.BlockDct.extract", [], "gives an array of shape (0,)"),
+    ],
+)
+def test_a_fault_of_the_code_is_no_failure_to_acquire(study, monkeypatch, where, fault, message):
+    def faulty(self, *arrays):
+        return np.full([len(one) for one in arrays], fault) if len(arrays) > 1 else fault
+
+    monkeypatch.setattr(where, faulty)
+    assert message in study.error("run", "--system", "gmm", "--jobs", 1)

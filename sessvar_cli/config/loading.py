@@ -64,7 +64,9 @@ def resolve_system(config: Config, name: str) -> tuple[str, Config]:
     if kind != FUSION and kind not in registry.SYSTEMS:
         kinds = [*registry.SYSTEMS.names(), FUSION]
         if name in config.variants:
-            raise UserError(f"variants.{name}.system must name a system. {suggest(kind, kinds)}")
+            raise UserError(
+                f"variants.{name}.system: '{kind}' is no system or installed plug-in. {suggest(kind, kinds)}"
+            )
         raise UserError(f"There is no system '{name}'. {suggest(name, [*kinds, *config.variants])}")
     if name not in config.variants:
         return kind, config

@@ -29,6 +29,7 @@ from sessvar_cli.stages.reading import Sources
 from sessvar_cli.stages.runner import Runner
 from sessvar_cli.stages.shards import SHARD_SAMPLES
 from sessvar_cli.systems import bundle
+from sessvar_cli.systems.packed import Packed
 from sessvar_cli.workspace import files
 from sessvar_cli.workspace.publish import refuse_to_overwrite
 
@@ -69,6 +70,9 @@ def pack(experiment: Experiment, runner: Runner, path: Path, far: float) -> Row:
     if experiment.folds:
         raise UserError(f"Each of the {len(experiment.folds)} folds has its own model. Choose one with --set fold=N.")
     refuse_to_overwrite(path, is_packed)
+    for system in map(experiment.system, experiment.config.in_use()):
+        if isinstance(system, Packed) and path.exists() and path.samefile(system.options.root):
+            raise UserError(f"This experiment reads {path}, which would be lost. Give -o another name.")
     row = next(row for row in runner.read(experiment.evaluations, experiment.rows) if row["selected"])
     evaluation = experiment.single_evaluation(row["system"])
     calibration = experiment.calibration(row["system"], row["norm"])

@@ -1,6 +1,7 @@
 """Using a packed system on new samples."""
 
 import logging
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -30,12 +31,15 @@ class Decision(NamedTuple):
     Attributes:
         score: On the scale of the experiment's scores, and of the threshold.
         llr: The natural logarithm of the calibrated likelihood ratio, within the model's `llr_bounds`.
-        accepted: Whether the score reaches the threshold.
+        accepted: Whether the score reaches the threshold. The decision itself is true only then.
     """
 
     score: float
     llr: float
     accepted: bool
+
+    def __bool__(self) -> bool:
+        return self.accepted
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +64,7 @@ class Verifier:
     """
 
     def __init__(self, path: File) -> None:
-        header, arrays = bundle.read(Path(path))
+        header, arrays = bundle.read(_path(path))
         groups = by_group(arrays)
         self._bundle = bundle.Bundle(header, arrays)
         self._acquirer = Acquirer(self._bundle, groups.get("screen", {}), groups.get("known", {}))
@@ -87,7 +91,7 @@ class Verifier:
         Returns:
             Each person's model, by name.
         """
-        people = self._acquirer.people(Path(gallery), source, self._acquirer.encode)
+        people = self._acquirer.people(_path(gallery), source, self._acquirer.encode)
         return {person: self._enrolled(samples) for person, samples in people}
 
     def verify(self, person: Enrolled, probe: Source, *more: Source, far: float | None = None) -> Decision:
@@ -207,6 +211,12 @@ class Verifier:
         if message not in self._warned:
             self._warned.add(message)
             log.warning("%s", message)
+
+
+def _path(path: File) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise BadArgument(f"Expected a path, not {path!r:.60}.")
+    return Path(path)
 
 
 def _template(samples: Sequence[Arrays]) -> tuple[Arrays, Array]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -16,8 +17,10 @@ from sessvar_cli.modalities.extraction import FrontEnd
 from sessvar_cli.modalities.face.crops import usable_eyes
 from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.protocol import Sample
+from sessvar_cli.stages.learning import Train
 from sessvar_cli.stages.reading import Sources
 from sessvar_cli.stages.shards import SampleSet
+from sessvar_cli.systems.steps import Given
 from sessvar_cli.workspace.executors import Executor
 
 log = logging.getLogger(__name__)
@@ -44,7 +47,7 @@ def problems(config: Config, executor: Executor) -> tuple[list[str], Dataset]:
             found = found or data.lacks_without({sample.id for sample in [*reasons, *eyeless]})
     protocols = data.folds.values() or [data.protocol]
     if all("dev" in one.groups and all(g.models and g.probes for g in one.groups.values()) for one in protocols):
-        found += recipe_problems(config, data)
+        found += recipe_problems(config, data) or _import_problems(config, data)
     if data.originals and not found:
         repeats = [f"{copy.id} of {original.id}" for copy, original in data.originals.items()]
         log.warning("These are copies, and so count twice: %s.", some(repeats))
@@ -58,6 +61,16 @@ def recipe_problems(config: Config, data: Dataset) -> list[str]:
         return list(dict.fromkeys(problem for artifact in artifacts for problem in artifact.problems()))
     except UserError as error:
         return [str(error)]
+
+
+def _import_problems(config: Config, data: Dataset) -> Iterator[str]:
+    """Faults in other tools' files, such as a trial without a score."""
+    for artifact in Experiment(config, data).artifacts():
+        if isinstance(artifact, Train) and isinstance(artifact.step, Given) and not artifact.ready:
+            try:
+                artifact.step.read()
+            except UserError as error:
+                yield str(error)
 
 
 def unusable(config: Config, data: Dataset, executor: Executor) -> dict[Sample, str]:

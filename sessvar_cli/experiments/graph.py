@@ -74,7 +74,7 @@ class Experiment:
         """Those of the dotted keys that are settings of systems, though of none that is in use."""
         used = {"front_end", "net.device", *(key for artifact in self.artifacts() for key in artifact.params)}
         general = Config.model_fields.keys() - Settings.model_fields.keys()
-        idle = {"cohort.top"} - used
+        idle = {"cohort.top"} - used | ({"norm"} if all(map(self.own_norm, self.config.systems)) else set())
         return [key for key in keys if key in idle or (key not in used and key.partition(".")[0] not in general | used)]
 
     def rows(self) -> list[Row]:
@@ -159,6 +159,8 @@ class Experiment:
             return [self._shared(Encode(system, *pair, trained)) for pair in zip_longest(sets, features)]
 
         for part, step in system.needs(census).items():
+            if step.people is census.people and system.config.train.people:
+                step.keys |= system.config.keys("seed", "train")
             sources: Sequence[PerSample] = []
             if step.reads == "features":
                 sources = [*features, *copies]

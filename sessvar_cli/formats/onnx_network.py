@@ -12,7 +12,7 @@ from sessvar_cli.errors import UserError, require
 class OnnxNetwork:
     """One input and one embedding. Threads may share it, and each call uses one core. ValueError says what is wrong."""
 
-    def __init__(self, content: bytes, device: str = "cpu") -> None:
+    def __init__(self, content: bytes, output: str | None = None, device: str = "cpu") -> None:
         require("onnxruntime", "pretrained")
         import onnxruntime
 
@@ -38,8 +38,8 @@ class OnnxNetwork:
             raise ValueError(f"it takes {described or 'nothing'}, not one input of float32")
         self.input: str = inputs[0].name
         self.shape: list[int | str | None] = inputs[0].shape
-        outputs = self._session.get_outputs()
-        self._output = next((one for one in outputs if len(one.shape) == 2), outputs[0]).name
+        self._outputs = {one.name: one.shape for one in self._session.get_outputs()}
+        self._chosen = [output] if output else list(self._outputs)
 
     def takes(self, shape: Sequence[int | str]) -> bool:
         """Whether a batch of one input of this shape fits. A word stands for a size that must be free."""
@@ -49,8 +49,11 @@ class OnnxNetwork:
 
     def __call__(self, values: Array) -> Array:
         """The embedding (R,) of one input."""
+        if len(self._chosen) > 1 or self._chosen[0] not in self._outputs:
+            described = " and ".join(f"{name} {shape}" for name, shape in self._outputs.items())
+            raise ValueError(f"it gives {described}. Name the embedding in pretrained.output")
         try:
-            (output,) = self._session.run([self._output], {self.input: np.ascontiguousarray(values[None], np.float32)})
+            (output,) = self._session.run(self._chosen, {self.input: np.ascontiguousarray(values[None], np.float32)})
         except Exception as error:
             raise ValueError(f"the network failed ({_reason(error)})") from error
         if np.squeeze(output).ndim != 1:

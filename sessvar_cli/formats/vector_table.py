@@ -1,8 +1,9 @@
-"""Embeddings as a table: an id and numbers in each row. Under a header, the numbered columns are the vector."""
+"""Embeddings as a table: an id and numbers in each row. Under a header, a numbered series is the vector."""
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from sessvar_cli.formats import ark, delimited, layouts, trial_text
 log = logging.getLogger(__name__)
 
 ID_COLUMNS = ("key", "path", "file", "filename", "utt", "utterance", "image", "sample", "id", "name")  # the best first
-NUMBERED = re.compile(r"\d\]?$")  # the name of one dimension's column
+NUMBERED = re.compile(r"\d+\]?$")  # ends the name of one dimension's column
 NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d*[.,]?\d+(e[-+]?\d+)?|nan)", re.IGNORECASE)
 KALDI = re.compile(r"\s*\S+\s+\[.*\]\s*")  # a line of a text archive, which often ends in .txt
 
@@ -77,11 +78,26 @@ def _columns(path: Path, header: Sequence[str], row: Sequence[str]) -> tuple[int
         raise UserError(f"{path} has no ids. Start each row with its sample's path or key.")
     if header and not is_header:
         log.warning(f"{path}: the lines down to {' '.join(header)[:60]!r} are taken for a title.")
-    if columns := [at for at, name in enumerate(names) if at != key and NUMBERED.search(name)]:
+    if columns := _series(path, {at: name for at, name in enumerate(names) if at != key}):
         if others := [name for at, name in enumerate(names) if name and at not in (key, *columns)]:
-            log.info(f"{path}: the vectors are the {len(columns)} numbered columns, without {', '.join(others)}.")
+            log.info(f"{path}: the vectors are {len(columns)} numbered columns, without {', '.join(others)}.")
         return key, columns
-    return key, [at for at in range(filled[0], filled[-1] + 1) if at != key]
+    return key, [at for at in range(filled[0], filled[-1] + 1) if at != key and (not names or names[at])]
+
+
+def _series(path: Path, names: Mapping[int, str]) -> list[int]:
+    """The columns that differ only in their number, as emb_0 and emb_1 do, and far outnumber any such others."""
+    by_stem = defaultdict(list)
+    for at, name in names.items():
+        if number := NUMBERED.search(name):
+            by_stem[name[: number.start()]].append(at)
+    longest, *others = sorted(by_stem.values(), key=len, reverse=True) or [[]]
+    if others and len(longest) < 2 * len(others[0]) + 1:
+        raise UserError(
+            f"{path}: the vector could be the columns like {names[longest[0]]} or those like {names[others[0][0]]}. "
+            "Name its columns alike, as in v0, v1 and v2, and remove the others."
+        )
+    return longest
 
 
 def _numbers(cells: Sequence[str]) -> Array:

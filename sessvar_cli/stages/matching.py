@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
+from sessvar_cli.errors import UserError
 from sessvar_cli.protocols.protocol import Group, Protocol, Template
 from sessvar_cli.stages.loader import SystemLoader
 from sessvar_cli.stages.shards import BATCH_SAMPLES, PerSample, Selection, batches, holding
@@ -120,7 +121,6 @@ class Score(ByTemplate):
         system = models.blueprint.system
         pairs = [group.pairs is not None and digests.of_array(group.pairs) for group in models.protocol.groups.values()]
         super().__init__(models.blueprint, system.scoring_keys(), [models], system.probes_with_features, pairs)
-        self.system = self.blueprint
 
     def task(self, index: int) -> Task:
         batch = self.batches[index]
@@ -147,9 +147,15 @@ def _score(load: SystemLoader, templates: Templates, wanted: Array, models: File
 
     def block(stored: Stored, rows: Array | slice) -> Array:
         enrolled = memo.remember(load.scope, stored, stored.read, lambda arrays: arrays["models"].nbytes)
-        scores = np.asarray(system.compare(enrolled["models"][rows], probes), np.float32)
-        scores[enrolled["lengths"][rows] == 0] = np.nan
-        scores[:, lengths == 0] = np.nan
+        scores = np.asarray(system.compare(enrolled["models"][rows], probes), system.precision)
+        acquired = np.outer(enrolled["lengths"][rows] > 0, lengths > 0)
+        if system.reads != "trials" and (faulty := np.argwhere(acquired & ~np.isfinite(scores))).size:
+            model, probe = enrolled["ids"][rows][faulty[0, 0]].decode(errors="replace"), templates.ids[faulty[0, 1]]
+            raise UserError(
+                f"The system '{system.name}' gives no finite score for the model {model} and the probe {probe}. "
+                "Check what it makes of their samples, and the models that it trained."
+            )
+        scores[~acquired] = np.nan
         return scores
 
     blocks = []
@@ -157,7 +163,7 @@ def _score(load: SystemLoader, templates: Templates, wanted: Array, models: File
         local = wanted[slice(*wanted.searchsorted([rows.start, rows.stop]))] - rows.start
         if len(local):
             blocks.append(block(stored, local if len(local) < rows.stop - rows.start else slice(None)))
-    empty = np.empty((0, len(probes)), np.float32)
+    empty = np.empty((0, len(probes)), system.precision)
     return {
         "scores": np.concatenate([empty, *blocks]),
         "model_rows": wanted,

@@ -28,10 +28,12 @@ class RawScores:
     group: Group
     probes: Sequence[tuple[slice, Stored]]
     z_probes: Sequence[tuple[slice, Stored]]
+    precision: type[np.floating]
 
     @classmethod
     def of(cls, score: Score, name: str) -> "RawScores":
-        return cls(score.protocol.groups[name], score.files(name, "probes"), score.files(name, "z_probes"))
+        probes, z_probes = (score.files(name, role) for role in score.roles)
+        return cls(score.protocol.groups[name], probes, z_probes, score.blueprint.system.precision)
 
     def normaliser(self, method: str, top: float) -> Normaliser:
         if method != "zt":
@@ -46,7 +48,7 @@ class RawScores:
         spread = np.ones((len(group.models), 2))
         if method in USES_Z_PROBES:
             spread = normaliser.spread(self._against_z_probes("scores"))
-        scores = np.empty(group.span(slice(0, len(group.probes))).stop, np.float32)
+        scores = np.empty(group.span(slice(0, len(group.probes))).stop, self.precision)
         for probes, stored in self.probes:
             part, span = stored.read("scores", "model_rows", "cohort_scores"), group.span(probes)
             block = normaliser.apply(part["scores"], spread[part["model_rows"]], part["cohort_scores"])

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
+from sessvar_cli.errors import UserError
 from sessvar_cli.modalities.extraction import FrontEnd
 from sessvar_cli.protocols.parts import Part
 from sessvar_cli.protocols.protocol import Protocol, Sample
@@ -181,7 +182,15 @@ def signals_of(shard: Arrays) -> list[Array]:
 
 def extracted(front: FrontEnd, signal: Array) -> Array:
     """No vectors for a sample that was not acquired."""
-    return np.asarray(front.extract(signal), np.float32) if len(signal) else np.empty((0, front.dimensions), np.float32)
+    if not len(signal):
+        return np.empty((0, front.dimensions), np.float32)
+    vectors = np.asarray(front.extract(signal), np.float32)
+    if vectors.shape[1:] != (front.dimensions,) or not len(vectors):
+        raise UserError(
+            f"The front end '{front.name}' gives an array of shape {vectors.shape}, not vectors of {front.dimensions} "
+            "values. To refuse a sample, its `normalise` must raise ValueError."
+        )
+    return vectors
 
 
 def holding(artifacts: Sequence[PerSample], samples: Iterable[Sample]) -> list[PerSample]:

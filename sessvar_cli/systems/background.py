@@ -115,7 +115,7 @@ class ImportUbm(Given):
         self.shape = gmm.means.shape
         super().__init__("imports.ubm", "UBM", digests.of_bytes(content))
 
-    def fit(self, data: TrainingData) -> Arrays:
+    def read(self) -> Arrays:
         return self.gmm.to_arrays()
 
 

@@ -30,6 +30,7 @@ class System(ABC):
     encoded_by: ClassVar[str] = "embed"  # the stage that stores what `encode` gives
     encoder: tuple[str, ...] = ()  # the trained models that `encode` uses
     fields: tuple[str, ...]  # the datasets of `encode` that `enroll` and `prepare` use
+    precision: ClassVar[type[np.floating]] = np.float32  # in which its scores are stored
 
     front: FrontEnd  # of a system that reads vectors or frames
 
@@ -83,7 +84,7 @@ class System(ABC):
         """One row for each probe."""
 
     def compare(self, models: Array, probes: Array) -> Array:
-        """Every model's score for every probe, in float32."""
+        """Every model's score for every probe."""
         return (models @ probes.T).astype(np.float32, copy=False)
 
     def decompose(self, samples: Arrays) -> tuple[Array, Array]:

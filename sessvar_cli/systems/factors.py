@@ -137,7 +137,7 @@ class ImportIsv(Given):
         self.factors = bob.read_factors(content, path, ubm.gmm, kind)
         super().__init__(f"imports.{kind}", kind, digests.of_bytes(content), ["ubm"])
 
-    def fit(self, data: TrainingData) -> Arrays:
+    def read(self) -> Arrays:
         return self.factors.to_arrays()
 
 

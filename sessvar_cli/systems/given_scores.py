@@ -18,7 +18,7 @@ from sessvar_cli.protocols.protocol import ROLES, Group, Protocol, Template
 from sessvar_cli.protocols.spellings import Spellings
 from sessvar_cli.scoring.normalisation import USES_T_MODELS, USES_Z_PROBES
 from sessvar_cli.systems.base import System
-from sessvar_cli.systems.steps import Census, Given, Step, TrainingData, protocol_digest
+from sessvar_cli.systems.steps import Census, Given, Step, protocol_digest
 from sessvar_cli.workspace import digests, files
 
 log = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ class GivenScores(System):
     Options = ScoreFiles
     reads = "trials"
     fields = ()
+    precision = np.float64  # probabilities near 1 would tie in float32
 
     def needs(self, census: Census) -> dict[str, Step]:
         return {"table": ImportScores(self.options, self.config.norm, self.config.work, census.protocol)}
@@ -54,7 +55,7 @@ class GivenScores(System):
         table = self.trained["table"]
         wanted = models * len(table["templates"]) + probes.T
         rows = table["pairs"].searchsorted(wanted).clip(max=len(table["pairs"]) - 1)
-        return np.where(table["pairs"][rows] == wanted, table["scores"][rows], np.float32(np.nan))
+        return np.where(table["pairs"][rows] == wanted, table["scores"][rows], np.nan)
 
     @cached_property
     def _numbers(self) -> dict[bytes, int]:
@@ -78,7 +79,7 @@ class ImportScores(Given):
         self.keys |= {"scores.distances": options.distances, "norm": norm}
         self.contents["protocol"] = protocol_digest(protocol)
 
-    def fit(self, data: TrainingData) -> Arrays:
+    def read(self) -> Arrays:
         names: list[str] = []
         firsts = {}
         for name, group in self.protocol.groups.items():
@@ -95,7 +96,7 @@ class ImportScores(Given):
                 pairs.append(
                     (firsts[name, of_models] + model.astype(np.int64)) * len(names) + firsts[name, of_probes] + probe
                 )
-                scores.append(file.score[rows].astype(np.float32))
+                scores.append(file.score[rows].astype(np.float64))
                 if (of_models, of_probes) == ("models", "probes"):
                     self._check_labels(file, rows, group)
             if unused := np.count_nonzero(~used):

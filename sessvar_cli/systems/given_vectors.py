@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sessvar_cli.arrays import Arrays
+from sessvar_cli.config.schema import Config
 from sessvar_cli.config.values import Location
 from sessvar_cli.errors import Problems, UserError
 from sessvar_cli.formats import vectors
@@ -14,7 +15,7 @@ from sessvar_cli.protocols import copies
 from sessvar_cli.protocols.protocol import Protocol, Sample
 from sessvar_cli.protocols.spellings import Spellings
 from sessvar_cli.systems.embedding import EmbeddingSystem
-from sessvar_cli.systems.steps import Census, Given, Step, TrainingData, protocol_digest
+from sessvar_cli.systems.steps import Census, Given, Step, protocol_digest
 from sessvar_cli.workspace import digests, files
 
 
@@ -26,17 +27,14 @@ class GivenEmbeddings(EmbeddingSystem):
     def needs(self, census: Census) -> dict[str, Step]:
         if self.options.root is None:
             raise UserError("The system 'embeddings' needs its vectors. Name them with 'embeddings: PATH'.")
-        return {"table": ImportVectors(self.options.root, self.config.work, census.protocol)} | super().needs(census)
+        return {"table": ImportVectors(self.options.root, self.config, census.protocol)} | super().needs(census)
 
     @property
     def size(self) -> int:
         return self.trained["table"]["vectors"].shape[1]
 
     def represent(self, decoded: Any, sample: Sample) -> Arrays:
-        row = self._spellings.find(sample.id)
-        if row is None:
-            example = self.trained["table"]["ids"][0].decode(errors="replace")
-            raise ValueError(f"{self.options.root} has no vector for '{sample.id}'; its ids are like '{example}'")
+        row = _row(self._spellings, sample, self.options.root)
         return {"embeddings": self.trained["table"]["vectors"][row], "lengths": np.array(1, np.int64)}
 
     @cached_property
@@ -47,26 +45,31 @@ class GivenEmbeddings(EmbeddingSystem):
 class ImportVectors(Given):
     stage = "embed"
 
-    def __init__(self, path: Path, work: Path, protocol: Protocol) -> None:
+    def __init__(self, path: Path, config: Config, protocol: Protocol) -> None:
         self.path = path
-        self.work = work
+        self.config = config
         self.protocol = protocol
         self.digest = self._digest()
         super().__init__("embeddings", "embeddings", self.digest)
         self.contents["protocol"] = protocol_digest(protocol)
 
-    def fit(self, data: TrainingData) -> Arrays:
+    def read(self) -> Arrays:
         table = vectors.read(self.path)
         if self._digest() != self.digest:
             raise UserError(f"{self.path} changed while sessvar was running. Run the command again.")
         spellings = Spellings(table.ids)
+        rows, faults = {}, []
+        for sample in self.protocol.origins:
+            try:
+                rows[sample] = _row(spellings, sample, self.path)
+            except ValueError as error:
+                faults.append(f"{error}.")
+        if faults and not (rows and self.config.skip_unreadable):
+            cure = "Name each vector by its sample's path or key, or set skip_unreadable=true for those that have none."
+            raise Problems(faults, f"The file's ids are like '{table.ids[0]}'. {cure}")
 
         def content(sample: Sample) -> object:
-            try:
-                row = spellings.find(sample.id)
-            except ValueError:  # named with the samples that have no vector
-                row = None
-            return sample if row is None else table.values[row].tobytes()
+            return table.values[rows[sample]].tobytes() if sample in rows else sample
 
         originals = copies.find(self.protocol.origins, content, lambda *_: True)
         if leaks := list(copies.leaks(self.protocol, originals)):
@@ -76,6 +79,13 @@ class ImportVectors(Given):
     def _digest(self) -> str:
         """In a folder, the files' names are the ids, and so count too."""
         sources = vectors.sources(self.path)
-        found = digests.of_sources([str(source) for source in sources], self.work)
+        found = digests.of_sources([str(source) for source in sources], self.config.work)
         names = [source.relative_to(self.path).as_posix() for source in sources] if self.path.is_dir() else []
         return digests.of_value([names, [found[str(source)][0] for source in sources]])
+
+
+def _row(spellings: Spellings, sample: Sample, path: Path) -> int:
+    row = spellings.find(sample.id)
+    if row is None:
+        raise ValueError(f"{path} has no vector for '{sample.id}'")
+    return row

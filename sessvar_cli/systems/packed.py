@@ -15,7 +15,7 @@ from sessvar_cli.errors import UserError
 from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.systems import bundle
 from sessvar_cli.systems.base import System
-from sessvar_cli.systems.steps import Census, Given, Step, TrainingData
+from sessvar_cli.systems.steps import Census, Given, Step
 from sessvar_cli.workspace import digests, files
 
 
@@ -72,7 +72,7 @@ class ImportBundle(Given):
             if theirs != ours:
                 yield f"{self.path} was made with {key}={theirs}, and this config has {key}={ours}. They must agree."
 
-    def fit(self, data: TrainingData) -> Arrays:
+    def read(self) -> Arrays:
         header, arrays = files.read(self.path)
         if header != self.header:
             raise UserError(f"{self.path} changed while sessvar was running. Run the command again.")

@@ -26,6 +26,7 @@ LAYOUT_CROPS = 120  # enough for a steady median
 class PretrainedOptions(Section):
     model: Literal[*downloads.NETWORKS] | Path | None = Field(None, union_mode="left_to_right")  # type: ignore[valid-type]
     input: Annotated[Literal[*CONVENTIONS] | None, Lower] = None  # type: ignore[valid-type]
+    output: str | None = None
     align: Annotated[Literal["eyes", "landmarks"], Lower] = "eyes"
     mirror: bool = True
     brighten: bool = False
@@ -35,6 +36,13 @@ class PretrainedOptions(Section):
     @classmethod
     def _named_in_any_case(cls, value: Any) -> Any:
         return value.lower() if isinstance(value, str) and value.lower() in downloads.NETWORKS else value
+
+    @field_validator("eyes")
+    @classmethod
+    def _right_eye_first(cls, eyes: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if eyes and eyes[0] >= eyes[2]:
+            raise ValueError("the person's right eye comes first, and lies further left in the image")
+        return eyes
 
     def convention(self) -> str:
         """A named model implies its own, which has the same name."""
@@ -87,7 +95,7 @@ class Pretrained(EmbeddingSystem):
                 raise UserError(f"{error}\nOr do without landmarks: --set pretrained.align=eyes") from error
 
     def encoding_keys(self) -> Keys:
-        keys: Keys = {"pretrained.input": self.options.convention()}
+        keys: Keys = {"pretrained.input": self.options.convention()} | self.config.keys("pretrained.output")
         if isinstance(self.convention, FaceChip):
             keys |= self.config.keys("cropped", "pretrained.align", "pretrained.mirror", "pretrained.brighten")
         else:
@@ -100,7 +108,8 @@ class Pretrained(EmbeddingSystem):
 
     @cached_property
     def _network(self) -> OnnxNetwork:
-        return OnnxNetwork(self.trained["network"]["onnx"].tobytes(), self.config.section("net").device)
+        content = self.trained["network"]["onnx"].tobytes()
+        return OnnxNetwork(content, self.options.output, self.config.section("net").device)
 
 
 class ImportNetwork(Given):
@@ -111,6 +120,7 @@ class ImportNetwork(Given):
     def __init__(self, system: Pretrained) -> None:
         self.model = system.options.model
         self.input = system.options.convention()
+        self.output = system.options.output
         self.modality = system.config.modality
         if isinstance(self.model, str):
             self.digest = downloads.NETWORKS[self.model].sha256
@@ -126,13 +136,13 @@ class ImportNetwork(Given):
                 f"choose from: {fitting or 'none'}."
             )
         super().__init__("pretrained.model", "network", self.digest)
-        self.keys["pretrained.input"] = self.input
+        self.keys |= {"pretrained.input": self.input, "pretrained.output": self.output}
 
     def require(self) -> None:
         """Downloads happen here, before any job is sent to a node that may have no connection."""
         self._checked()
 
-    def fit(self, data: TrainingData) -> Arrays:
+    def read(self) -> Arrays:
         return {"onnx": np.frombuffer(self._checked(), np.uint8)}
 
     def _checked(self) -> bytes:
@@ -143,7 +153,7 @@ class ImportNetwork(Given):
             raise UserError(f"{self.model} changed while sessvar was running. Run the command again.")
         convention = CONVENTIONS[self.input]
         try:
-            network = OnnxNetwork(content)
+            network = OnnxNetwork(content, self.output)
             if not network.takes(convention.shape):
                 fitting = ", ".join(name for name, other in CONVENTIONS.items() if network.takes(other.shape))
                 raise ValueError(

@@ -126,6 +126,13 @@ class Given(Step):
         super().__init__("imported", {key: digest[:8]}, after=after)
         self.contents = {f"imported {noun}": digest}
 
+    def read(self) -> Arrays:
+        """The model. UserError says what is wrong with the file."""
+        raise NotImplementedError
+
+    def fit(self, data: TrainingData) -> Arrays:
+        return self.read()
+
 
 def protocol_digest(protocol: Protocol) -> str:
     """Of who trains, of every template and of the trials, for a step that checks a file against them."""
