@@ -1,6 +1,6 @@
 """Systems that reduce a sample to one vector, and score by cosine, distance or PLDA."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,8 @@ from sessvar_cli.models.statistics import sum_by_owner
 from sessvar_cli.systems.base import System
 from sessvar_cli.systems.steps import Census, Step, TrainingData
 
-UNTRAINED = {"plain": unit, "distance": np.asarray}  # what these do to each vector, in place of a back end
+# What these do to each vector, in place of a back end.
+UNTRAINED: dict[str, Callable[[Array], Array]] = {"plain": unit, "distance": np.asarray}
 
 
 class EmbeddingSystem(System):
