@@ -94,3 +94,10 @@ def test_each_fold_gets_a_folder(finished):
     assert (folder / "fold-01/gmm-zt/scores-dev.5col").read_text().startswith("p08 ")
     assert (folder / "fold-02/gmm-zt/scores-dev.5col").read_text().startswith("p12 ")
     assert (folder / "fold-02/ubm.hdf5").is_file()
+
+
+def test_files_of_an_earlier_export_are_mentioned(finished):
+    export = "export", *GMM, "-o", finished.root / "out"
+    finished(*export)
+    assert "earlier export" not in finished(*export).stderr
+    assert "not replaced: gmm-zt/scores-dev.csv, gmm-zt/scores-eval.csv." in finished(*export, norm="none").stderr

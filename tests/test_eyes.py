@@ -11,8 +11,10 @@ from scipy.ndimage import gaussian_filter
 
 from sessvar_cli import registry
 from sessvar_cli.errors import UserError
+from sessvar_cli.experiments import annotating
 from sessvar_cli.modalities.face import detector, images
 from sessvar_cli.modalities.face.annotations import Annotations
+from sessvar_cli.protocols.lists import Entry
 
 EYES = (101, 88, 160, 90)
 HEADER = "path,reye_x,reye_y,leye_x,leye_y\n"
@@ -191,3 +193,12 @@ def test_crops_without_faces_have_no_layout():
     pytest.importorskip("dlib")
     with pytest.raises(ValueError, match="found in 0 of them"):
         detector.crop_layout([Image.new("L", (64, 80))] * 5)
+
+
+@pytest.mark.parametrize(("listed", "named"), [(["a/1.jpg", "a/2.jpg"], True), (["a/1.jpg"], False)])
+def test_rows_that_match_no_image_are_named_when_an_image_lacks_eyes(tmp_path, monkeypatch, listed, named):
+    said = []
+    monkeypatch.setattr(annotating.log, "warning", lambda text, *values: said.append(text % values))
+    source = table(tmp_path, HEADER + "A/1.png,101,88,160,90\na/02.jpg,101,88,160,90\n")
+    annotating.annotated([Entry(**dict.fromkeys(Entry._fields) | {"path": path}) for path in listed], source)
+    assert [text.endswith(": a/02.jpg.") for text in said] == [True] * named

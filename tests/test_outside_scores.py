@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 import subprocess
 import sys
 from itertools import permutations
@@ -122,6 +123,7 @@ def test_the_report_shows_failures_in_every_table_and_finds_a_wrong_label(tmp_pa
     assert all("FRR with FTA" in one.with_suffix(suffix).read_text() for one in rates for suffix in (".csv", ".tex"))
     worst = next(row for row in csv.DictReader(errors.read_text().splitlines()) if row["group"] == "eval")
     assert (worst["error"], worst["model"], worst["probe"]) == ("false accept", "m7", "s2_3")
+    assert worst["norm"] == "none"
     assert {path.stem[10:] for path in parts.glob("*.png")} == {
         "det",
         "epc",
@@ -146,8 +148,16 @@ def test_a_report_replaces_only_an_earlier_report(tmp_path):
     mine = (parts / "figure-01-det.png").rename(parts / "figure-09-mine.png")
     report("r.html", "--llr")
     assert list(parts.glob("*tippett*"))
+    (stale := next(parts.glob("*ece.pdf"))).write_text("edited")
+    (edited := next(parts.glob("table-01-*.tex"))).write_text("edited")
+    copy = shutil.copy(parts / "figure-01-det.pdf", parts / "figure-01-det-old.pdf")
+    assert f"{edited.name} exists already" in report("r.html", fails=True)
+    assert edited.read_text() == "edited"
+    edited.unlink()
     report("r.html")
     assert not list(parts.glob("*tippett*"))
+    assert stale.read_text() == "edited"
+    assert copy.exists()
     assert mine.read_text() == "mine"
     assert (tmp_path / "a-dev.csv").read_text().startswith(HEADER)
 
@@ -186,3 +196,20 @@ def test_people_in_both_dev_and_eval_are_named(tmp_path):
     assert "share people: p0, p1" in sessvar(*both).stderr
     (path := tmp_path / "a-eval.csv").write_text(re.sub(r",p(?=\d)", ",q", path.read_text()))
     assert "share people" not in sessvar(*both).stderr
+
+
+def test_groups_ignore_letter_case(tmp_path):
+    expected = rows("--dev", "a-dev.csv", "--by", "sex")
+    (path := tmp_path / "a-dev.csv").write_text(re.sub(r"(_0,p\d+),f,", r"\1,F,", path.read_text()))
+    assert rows("--dev", "a-dev.csv", "--by", "sex") == expected
+
+
+def test_a_p_value_at_its_floor_is_explained(tmp_path, rng):
+    trials = [(model, person, shot) for model in range(5) for person in range(5) for shot in range(30)]
+    for name, gap in (("x", 9), ("y", 1), ("z", 1)):
+        (tmp_path / name).write_text(
+            "".join(f"p{m} p{p} s{p}_{s} {rng.normal(gap * (m == p))}\n" for m, p, s in trials)
+        )
+    files = "evaluate", "--dev", "x", "--dev", "y", "--dev", "z"
+    assert "p = 0.051 is the least" in sessvar(*files, "--compare", "x", "y").stdout
+    assert "is the least" not in sessvar(*files, "--compare", "y", "z").stdout

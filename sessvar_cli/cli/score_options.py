@@ -65,7 +65,7 @@ class ScoreFiles:
 
     def _save(self, systems: Sequence["OutsideSystem"], folder: Path) -> None:
         from sessvar_cli.formats import score_writing
-        from sessvar_cli.reporting import exporting
+        from sessvar_cli.reporting import records
 
         writers = {
             folder / f"{quote(system.label, safe='')}-{group}.csv": functools.partial(score_writing.write, file=file)
@@ -75,7 +75,7 @@ class ScoreFiles:
         inputs = {path.resolve() for _, path in (*self.dev, *self.eval)}
         for path in (path for path in writers if path.resolve() in inputs):
             raise click.UsageError(f"{path} is one of the inputs. Choose another --output.")
-        exporting.publish(writers)
+        records.publish(writers)
         click.echo(f"Wrote {len(writers)} score files to {folder}", err=True)
 
     def described(self, request: Request) -> dict[str, Any]:

@@ -46,7 +46,10 @@ def interval(values: Array, people: int) -> tuple[float, float] | None:
 
 
 def p_value(differences: Array, people: int) -> float:
-    """Two-sided, for paired differences being zero. It is below 0.05 when `interval` excludes zero."""
+    """Two-sided, for paired differences being zero. It is below 0.05 when `interval` excludes zero.
+
+    Unless it is at its floor: the resamples cannot show a tail of less than one of them, which few people need.
+    """
     differences = differences[~np.isnan(differences)]
     rarer = min((differences <= 0).sum(), (differences >= 0).sum())
     tail = min(0.5, (rarer + 1) / (len(differences) + 1))

@@ -1,6 +1,8 @@
 """Error rates at one shared threshold, for each group of people or each condition of samples."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +50,8 @@ class Split(NamedTuple):
 def columns(trials: Trials) -> dict[str, int]:
     """The columns of the models and probes, each with its number of values."""
     names = sorted({*trials.models.columns, *trials.probes.columns})
-    return {name: len({*trials.models.columns.get(name, ()), *trials.probes.columns.get(name, ())}) for name in names}
+    sides = trials.models.columns, trials.probes.columns
+    return {name: len({value.casefold() for side in sides for value in side.get(name, ())}) for name in names}
 
 
 def by_value(decisions: Decisions, split: Split, resamples: int) -> list[Row]:
@@ -74,17 +77,25 @@ def _worst_to_best(rates: Sequence[float | None]) -> float | None:
     return max(known) / min(known) if len(known) > 1 and min(known) else None
 
 
+def _values(trials: Trials, column: str) -> tuple[list[str], list[str]]:
+    """Of the models and of the probes. Values that differ only in letter case take their commonest spelling."""
+    of_models, of_probes = trials.models.column(column), trials.probes.column(column)
+    counts = Counter(chain(of_models, of_probes))
+    spelling = {value.casefold(): value for value in sorted(counts, key=lambda value: (counts[value], value))}
+    return [spelling[value.casefold()] for value in of_models], [spelling[value.casefold()] for value in of_probes]
+
+
 def _of_people(trials: Trials, column: str) -> dict[int, str]:
     """Each person's value; nothing if anybody has two, or if people are unknown."""
     people = [*trials.model_person.tolist(), *trials.probe_person.tolist()]
-    values = [*trials.models.column(column), *trials.probes.column(column)]
+    values = chain(*_values(trials, column))
     stated = {(person, value) for person, value in zip(people, values, strict=True) if value}
     return dict(stated) if len(dict(stated)) == len(stated) and not trials.anonymous else {}
 
 
 def _divided(trials: Trials, split: Split) -> Iterator[tuple[str, Array]]:
     """Each value, with the indices of its trials."""
-    of_models, of_probes = trials.models.column(split.column), trials.probes.column(split.column)
+    of_models, of_probes = _values(trials, split.column)
     if attribute := _of_people(trials, split.column):
         of_models = [attribute.get(person, "") for person in trials.model_person.tolist()]
         of_probes = [attribute.get(person, "") for person in trials.probe_person.tolist()]

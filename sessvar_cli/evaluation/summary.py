@@ -53,7 +53,11 @@ def reported(row: Row) -> str:
 
 def compare(differences: Array, people: int) -> Row:
     """The interval and p value of a paired test, from the difference between two systems in each resample."""
-    return {"interval": bootstrap.interval(differences, people), "p": bootstrap.p_value(differences, people)}
+    return {
+        "interval": bootstrap.interval(differences, people),
+        "p": bootstrap.p_value(differences, people),
+        "p_at_floor": bool((differences > 0).any() != (differences < 0).any() and differences.all()),
+    }
 
 
 def compare_trials(first: Decisions, second: Decisions, difference: float) -> Row:

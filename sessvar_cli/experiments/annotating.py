@@ -53,6 +53,18 @@ def detect(data: Path, entries: Sequence[Entry], jobs: int | None) -> list[Entry
 
 def annotated(entries: Sequence[Entry], source: Annotations) -> list[Entry]:
     """With the eyes that the annotations give."""
+    result = _with_eyes(entries, source)
+    if not all(entry.eyes for entry in result):
+        _name_unused_rows(source)
+    return result
+
+
+def _name_unused_rows(source: Annotations) -> None:
+    if unused := source.unused_rows():
+        log.warning("These rows of the eye table match no image, and may be misspelt: %s.", some(unused))
+
+
+def _with_eyes(entries: Sequence[Entry], source: Annotations) -> list[Entry]:
     result, problems = [], []
     for entry in entries:
         try:
@@ -69,9 +81,10 @@ def annotated(entries: Sequence[Entry], source: Annotations) -> list[Entry]:
 def annotate_lists(listed: lists.Lists, annotations: Path) -> None:
     source = Annotations(annotations)
     for fold in listed.by_fold().values():
-        fold.entries = {name: annotated(entries, source) for name, entries in fold.entries.items()}
+        fold.entries = {name: _with_eyes(entries, source) for name, entries in fold.entries.items()}
     if eyeless := sorted({entry.path for entry in listed.rows() if not entry.eyes}):
         log.warning("%s has no eye positions for %s.", annotations, some(eyeless))
+        _name_unused_rows(source)
 
 
 def write_eyes(path: Path, entries: Sequence[Entry]) -> None:

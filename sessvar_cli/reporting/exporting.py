@@ -1,16 +1,13 @@
 """Handing results to other tools."""
 
-import hashlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import xxhash
 
 from sessvar_cli.arrays import Array
 from sessvar_cli.errors import UserError
@@ -19,31 +16,32 @@ from sessvar_cli.formats import ark, bob, score_writing, vectors
 from sessvar_cli.formats.scorefiles import ScoreFile
 from sessvar_cli.formats.trial_lists import Side
 from sessvar_cli.models.gmm import GMM
+from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.protocol import Template
+from sessvar_cli.reporting import records
+from sessvar_cli.reporting.records import Writer
 from sessvar_cli.stages.encoding import embeddings_of
 from sessvar_cli.stages.evaluating import Evaluate
 from sessvar_cli.stages.matching import Blueprint
 from sessvar_cli.stages.runner import Runner
 from sessvar_cli.systems.embedding import EmbeddingSystem
 from sessvar_cli.workspace.artifact import Artifact
-from sessvar_cli.workspace.publish import publishing, refuse_to_overwrite
 
 log = logging.getLogger(__name__)
 
-RECORD = ".sessvar-exports"  # in each folder: the digests of the files that were exported there
 SCORE_FILES = {  # by --format: the form of each file, and its name for a group
     "bob": {"bob": "scores-{}.csv"},
     "4col": {"4col": "scores-{}.4col"},
     "5col": {"5col": "scores-{}.5col"},
     "kaldi": {"kaldi": "scores-{}.kaldi", "key": "trials-{}.kaldi"},
 }
-Writer = Callable[[Path], None]
 
 
 class Export:
     """The files to write, and the artifacts that they are made from. Each fold gets a folder."""
 
     def __init__(self, experiment: Experiment, forms: Sequence[str], folder: Path) -> None:
+        self.folder = folder
         self.needs: list[Artifact] = []
         self.writers: dict[Path, Writer] = {}
         for name, fold in (experiment.folds or {"": experiment}).items():
@@ -56,9 +54,17 @@ class Export:
                     self._add_embeddings(fold, folder / name, form)
 
     def write(self, runner: Runner) -> list[Path]:
-        _refuse_to_destroy(self.writers)  # before the computing, which may take hours
-        runner.read(list(dict.fromkeys(self.needs)), partial(publish, self.writers))
+        records.refuse_to_destroy(self.writers)  # before the computing, which may take hours
+        runner.read(list(dict.fromkeys(self.needs)), partial(records.publish, self.writers))
+        if left := self._left_over():
+            log.warning(f"{self.folder} also holds files of an earlier export, which were not replaced: {some(left)}.")
         return list(self.writers)
+
+    def _left_over(self) -> list[str]:
+        """An export is two folders deep at most: the fold's and the system's."""
+        found = [record for depth in range(3) for record in self.folder.glob("*/" * depth + records.RECORD)]
+        written = [path for record in sorted(found) for path in records.written_in(record.parent)]
+        return [str(path.relative_to(self.folder)) for path in written if path not in self.writers]
 
     def _add_scores(self, experiment: Experiment, folder: Path, form: str) -> None:
         """A folder SYSTEM-NORM for each row of the results table."""
@@ -92,16 +98,6 @@ class Export:
             blueprint = experiment.blueprint(name)
             self.needs += [*blueprint.trained.values(), *blueprint.encoded]
             self.writers |= _Embeddings(blueprint, folder, name).writers(form)
-
-
-def publish(writers: Mapping[Path, Writer]) -> None:
-    """Write files that may replace only earlier exports. None appears until all are written."""
-    with ExitStack() as pending:
-        _refuse_to_destroy(writers)
-        for path, write in writers.items():
-            temporary = pending.enter_context(publishing(path))
-            write(temporary)
-            _record(path, _digest(temporary))
 
 
 @dataclass(frozen=True)
@@ -158,25 +154,3 @@ def _side(templates: Sequence[Template], index: Array) -> Side:
 
 def _write_ubm(ubm: Artifact, variance_floor: float, path: Path) -> None:
     bob.write_ubm(path, GMM.from_arrays(ubm.stored().read()), variance_floor)
-
-
-def _refuse_to_destroy(paths: Iterable[Path]) -> None:
-    """Other tools write the same names and layouts, so only its digest shows that a file is ours, and unedited."""
-    for path in paths:
-        refuse_to_overwrite(path, lambda existing: _digest(existing) in _recorded(existing))
-
-
-def _recorded(path: Path) -> list[str]:
-    record = path.with_name(RECORD)
-    return record.read_text(errors="replace").split() if record.is_file() else []
-
-
-def _record(path: Path, digest: str) -> None:
-    if digest not in _recorded(path):
-        with path.with_name(RECORD).open("a") as record:
-            record.write(f"\n{digest}")
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

@@ -1,18 +1,18 @@
 """Pictures, and the folder of a report's parts, written so that they replace only their own kind."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from sessvar_cli.errors import UserError
-from sessvar_cli.workspace.publish import publishing, refuse_to_overwrite, write_text
+from sessvar_cli.reporting import records
+from sessvar_cli.reporting.records import Writer
+from sessvar_cli.workspace.publish import publishing, refuse_to_overwrite
 
 MARK = "Drawn by sessvar: "  # in a picture's metadata, followed by what it shows
 PAGE = re.compile(rb"<!doctype html>.*: verification results</title>", re.DOTALL)
 PART = re.compile(r"(table|figure)-\d\d+-[a-z0-9-]*\.(csv|tex|pdf|png)")
-INDEX = ".parts"  # the names of the parts that the last report wrote
 HEAD = 4096  # bytes at the ends of a file, within which its mark lies
-Writer = Callable[[Path], object]
 
 
 def check_picture(path: Path, kind: str) -> None:
@@ -37,27 +37,14 @@ def write(path: Path, content: bytes) -> None:
 
 
 def write_report(page: Path, html: str, parts: Mapping[str, Writer]) -> Path:
-    """The page goes last. An earlier report's parts are removed, and any other file in their folder stays."""
+    """The page goes last. An earlier report's unedited parts are removed, and any other file in their folder stays."""
     folder = check_report(page)
-    earlier = _earlier_parts(page, folder)
-    for name in parts:
-        refuse_to_overwrite(folder / name, lambda path: path.name in earlier)
-    write_text(folder / INDEX, "\n".join(sorted({*earlier, *parts})))
-    for name, writer in parts.items():
-        with publishing(folder / name) as temporary:
-            writer(temporary)
-    for name in earlier - parts.keys():
-        (folder / name).unlink(missing_ok=True)
-    write_text(folder / INDEX, "\n".join(parts))
+    records.publish({folder / name: writer for name, writer in parts.items()})
+    for path in records.written_in(folder):
+        if path.name not in parts and PART.fullmatch(path.name) and records.unedited(path):
+            path.unlink()
     write(page, html.encode(errors="replace"))
     return folder
-
-
-def _earlier_parts(page: Path, folder: Path) -> set[str]:
-    names = {path.name for path in folder.glob("*") if PART.fullmatch(path.name)}
-    if (folder / INDEX).exists():
-        return names & set((folder / INDEX).read_text("utf-8", "replace").split())
-    return names if page.exists() else set()  # release 0.1.0 kept no index
 
 
 def _ends(path: Path) -> bytes:

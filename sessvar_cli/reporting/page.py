@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from sessvar_cli.config import syntax
 from sessvar_cli.formats import delimited
-from sessvar_cli.reporting import outputs, plots
+from sessvar_cli.reporting import outputs, plots, records
 from sessvar_cli.reporting.rendering import Table, as_latex
 
 LIBRARIES = ("sessvar", "numpy", "scipy", "numba", "h5py", "pillow")
@@ -49,7 +49,7 @@ class Section:
 
 def write(path: Path, title: str, sections: Sequence[Section], config: syntax.Tree) -> Path:
     """Returns the folder of CSV, LaTeX, PDF and PNG files."""
-    parts: dict[str, outputs.Writer] = {}
+    parts: dict[str, records.Writer] = {}
     for number, table in enumerate((table for section in sections for table in section.tables), 1):
         stem = f"table-{number:02}-{_slug(table.title)}"
         parts[f"{stem}.csv"] = partial(_write_csv, table)

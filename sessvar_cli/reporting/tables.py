@@ -16,6 +16,7 @@ HEADLINE = ("features.block_size", "features.n_dct", "ubm.components", "isv.n_x"
 HEADINGS = {"dev_eer": "dev EER", "eval_hter": "eval HTER"}
 STAR: Columns = {"": lambda row: "*" if row["selected"] else ""}
 FAILURES = "FTA: the trials that failed to acquire. FRR with FTA counts them as rejected; other error rates omit them."
+NOTABLE_FLOOR = 0.01  # of p: a lower one changes no verdict
 
 TESTS = {
     "people": "Both systems are measured on the same resamples of people.",
@@ -171,6 +172,11 @@ def comparisons(rows: Sequence[Row]) -> Table:
         "p": number("p", 3),
     }
     notes = [TESTS[rows[0]["over"]]]
+    if floors := [row["p"] for row in rows if row.get("p_at_floor") and row["p"] >= NOTABLE_FLOOR]:
+        notes.append(
+            f"p = {max(floors):.3f} is the least that so few people allow with this many resamples: "
+            "every resample favours the same system."
+        )
     if failed:
         figures["FTA"] = lambda row: " and ".join(map(figure, row["fta"]))
         figures["FRR with FTA"] = lambda row: " and ".join(map(figure, row["frr_with_fta"]))
@@ -179,7 +185,7 @@ def comparisons(rows: Sequence[Row]) -> Table:
 
 
 def worst_errors(rows: Sequence[Row]) -> Table:
-    names = text("system", "group", "error")
+    names = text("system", "norm", "group", "error")
     names |= {key.replace("_", " "): itemgetter(key) for key in ("model_person", "model", "probe_person", "probe")}
     notes = ["Those furthest from the threshold. Look among them for wrong labels and annotations."]
     return Table.of("Worst errors", rows, names, {"score": lambda row: f"{row['score']:.4g}"}, notes)

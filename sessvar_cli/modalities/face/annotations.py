@@ -30,7 +30,8 @@ class Annotations:
                 "'sessvar annotate', or set cropped=true if the images are face crops already."
             )
         self._files = Locator(source, SUFFIXES) if source.is_dir() else None
-        self._table = {} if self._files else _read_table(source)
+        self._rows = {} if self._files else _read_table(source)
+        self._table = {without_suffix(name): eyes for name, eyes in self._rows.items()} | self._rows
         self._served: dict[str, str] = {}  # for each entry, the first image that took it
 
     def eyes(self, listed: str) -> Eyes | None:
@@ -42,6 +43,10 @@ class Annotations:
         """Of an image outside any data folder, by the longest ending of its path that has an entry."""
         parts = path.absolute().parts
         return self._first(str(path.resolve()), ("/".join(parts[start:]) for start in range(1, len(parts))))
+
+    def unused_rows(self) -> list[str]:
+        """The names in a table that no image has taken so far."""
+        return [name for name in self._rows if without_suffix(name) not in self._served]
 
     def _first(self, image: str, names: Iterable[str]) -> Eyes | None:
         for name in names:
@@ -103,7 +108,7 @@ def _read_file(path: str) -> Eyes:
 
 
 def _read_table(path: Path) -> dict[str, Eyes | None]:
-    """The eyes by folded name, both with and without the suffix."""
+    """The eyes by folded name."""
     problems: list[str] = []
     exact: dict[str, Eyes | None] = {}
     for origin, cells in _rows(path, problems):
@@ -116,7 +121,7 @@ def _read_table(path: Path) -> dict[str, Eyes | None]:
             problems.append(f"{origin}: {error}. Correct the row.")
     if problems:
         raise Problems(problems)
-    return {without_suffix(name): eyes for name, eyes in exact.items()} | exact
+    return exact
 
 
 def _rows(path: Path, problems: list[str]) -> list[Row]:
