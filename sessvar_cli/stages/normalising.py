@@ -38,19 +38,20 @@ class RawScores:
     def normaliser(self, method: str, top: float) -> Normaliser:
         if method != "zt":
             return Normaliser(method, top, np.empty((0, 2)))
-        t_people, z_people = (
-            np.array([one.subject for one in role]) for role in (self.group.t_models, self.group.z_probes)
-        )
+        t_people = np.array([model.subject for model in self.group.t_models])
+        z_people = np.array([probe.subject for probe in self.group.z_probes])
         return Normaliser.fit(method, top, self._against_z_probes("cohort_scores"), t_people[:, None] == z_people)
 
     def trials(self, method: str = "none", top: float = 1.0) -> Array:
-        group, normaliser = self.group, self.normaliser(method, top)
+        group = self.group
+        normaliser = self.normaliser(method, top)
         spread = np.ones((len(group.models), 2))
         if method in USES_Z_PROBES:
             spread = normaliser.spread(self._against_z_probes("scores"))
         scores = np.empty(group.span(slice(0, len(group.probes))).stop, self.precision)
         for probes, stored in self.probes:
-            part, span = stored.read("scores", "model_rows", "cohort_scores"), group.span(probes)
+            part = stored.read("scores", "model_rows", "cohort_scores")
+            span = group.span(probes)
             block = normaliser.apply(part["scores"], spread[part["model_rows"]], part["cohort_scores"])
             if (np.isnan(block) != np.isnan(part["scores"])).any():
                 raise UserError(
@@ -59,9 +60,8 @@ class RawScores:
             if group.pairs is None:
                 scores[span] = block.T.ravel()
             else:
-                scores[span] = block[
-                    part["model_rows"].searchsorted(group.pairs[0, span]), group.pairs[1, span] - probes.start
-                ]
+                model, probe = group.pairs[:, span]
+                scores[span] = block[part["model_rows"].searchsorted(model), probe - probes.start]
         return scores
 
     def _against_z_probes(self, dataset: str) -> Array:
@@ -72,22 +72,22 @@ class Znorm(Artifact):
     stage = "znorm"
 
     def __init__(self, score: Score, config: Config) -> None:
-        self.score, self.config, self.groups = score, config, score.protocol.groups
+        self.score = score
+        self.config = config
+        self.groups = score.protocol.groups
         adaptive = config.norm == "as"
-        self.version = 2 if adaptive else 1  # type: ignore[misc]
+        self.version = 2 if adaptive else 1
         params = config.keys("norm", "cohort.top") if adaptive else config.keys("norm")
         super().__init__(score.work, score.label, params, [score])
         self.parts = list(self.groups)
 
     def problems(self) -> Iterator[str]:
-        return (
-            problem for name, group in self.groups.items() for problem in checks.cohorts(name, group, self.config.norm)
-        )
+        for name, group in self.groups.items():
+            yield from checks.cohorts(name, group, self.config.norm)
 
     def task(self, index: int) -> Task:
-        return partial(
-            _normalise, RawScores.of(self.score, self.parts[index]), self.config.norm, self.config.cohort.top
-        )
+        raw = RawScores.of(self.score, self.parts[index])
+        return partial(_normalise, raw, self.config.norm, self.config.cohort.top)
 
 
 class Calibrate(Artifact):
@@ -99,7 +99,8 @@ class Calibrate(Artifact):
     def __init__(
         self, config: Config, norm: str, members: Mapping[str, Score | Znorm], groups: Mapping[str, Group]
     ) -> None:
-        self.members, self.groups = members, groups
+        self.members = members
+        self.groups = groups
         self.fuses = len(members) > 1
         params = {"fusion.systems": list(members)} if self.fuses else {"calibrate": True}
         label = f"{'fusion' if self.fuses else next(iter(members.values())).label}, {norm}"
@@ -125,7 +126,8 @@ def _dataset(stored: Stored, name: str) -> Array:
 
 
 def _normalise(raw: RawScores, method: str, top: float) -> Arrays:
-    group, scores = raw.group, raw.trials(method, top)
+    group = raw.group
+    scores = raw.trials(method, top)
     ids = {f"{role[:-1]}_ids": files.encode(one.id for one in group.templates(role)) for role in ("models", "probes")}
     if group.pairs is None:
         return ids | {"scores": scores.reshape(len(group.probes), len(group.models))}
