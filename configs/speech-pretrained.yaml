@@ -2,11 +2,7 @@
 # For another network: --set pretrained.model=FILE --set pretrained.input=NAME
 extends: speech
 systems: [pretrained, ours, fusion]
-pretrained: {model: wespeaker}
-
-# Dev weighs the network's plain scores against its normalised and its compensated ones.
-fusion: {systems: [pretrained, plain, compensated, isv, plda]}
+pretrained: {model: wespeaker, trim: true}
+fusion: {systems: [pretrained, isv, fine, shape]}
 variants:
-  plain: {system: pretrained, norm: none}
-  compensated: {system: pretrained, backend: {scoring: cosine}}
-  ours: {system: fusion, fusion: {systems: [isv, plda]}}
+  ours: {system: fusion, fusion: {systems: [isv, fine, shape]}}

@@ -63,6 +63,7 @@ SYSTEMS: "Registry[System]" = Registry(
         "jfa": "systems.factors:Jfa",
         "ivector": "systems.ivectors:Ivectors",
         "plda": "systems.ivectors:IvectorsWithPlda",
+        "covariance": "systems.second_order:Covariances",
         **dict.fromkeys(("ovp", "gap", "fcn", "xvector", "dvector"), "systems.neural:Neural"),
         "pretrained": "systems.pretrained:Pretrained",
         "embeddings": "systems.given_vectors:GivenEmbeddings",

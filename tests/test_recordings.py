@@ -14,7 +14,7 @@ from sessvar_cli.config.speech_keys import Degrade
 from sessvar_cli.errors import UserError
 from sessvar_cli.frontend import filterbanks, sixteen_bits
 from sessvar_cli.modalities.speech import audio, conditions
-from sessvar_cli.protocols import copies, kaldi, parts
+from sessvar_cli.protocols import copies, databases, kaldi, parts
 from sessvar_cli.protocols.lists import Entry
 from sessvar_cli.protocols.parts import MIXED, Part
 from sessvar_cli.protocols.protocol import Sample
@@ -236,9 +236,44 @@ def test_augmentation_is_seeded_and_keyed_and_stores_no_signal(tmp_path, rate):
     config = study(cut_files(tmp_path / "audio", lambda _: rate), tmp_path / "a")
 
     def threshold(copies, *options):
-        return rows(config, "--system", "isv", "--set", f"augment.copies={copies}", *options)[-2]["threshold"]
+        settings = ("--set", "isv.n_x=2", "--set", f"augment.copies={copies}")
+        return rows(config, "--system", "isv", *settings, *options)[-2]["threshold"]
 
     plain = threshold(0)
     stored = len(signals(config))
     assert plain != threshold(3) == threshold(3, "--work", tmp_path / "again")
     assert len(signals(config)) == stored
+
+
+def test_the_whole_recipe_runs_with_a_failure_to_acquire(tmp_path):
+    config = study(cut_files(tmp_path / "audio"), tmp_path / "a")
+    for path in tmp_path.glob("audio/*/3.wav"):
+        path.write_bytes(path.name.encode())
+    options = ("--jobs", 1, "--set", "skip_unreadable=true", "--set", "ubm.components=4", "--json")
+    result = sessvar("run", config, *options)
+    assert result.stderr.count("It is skipped") == PEOPLE
+    assert np.isfinite(json.loads(result.stdout)[-1]["threshold"])
+
+
+def test_pauses_are_cut_and_speech_is_kept(rng):
+    wave = 1e-4 * rng.standard_normal(48000, np.float32)
+    wave[16000:24000] += voice(0, 0)
+    kept = filterbanks.without_pauses(wave)
+    assert wave[16000:24000].tobytes() in kept.tobytes()
+    assert len(kept) < 12000
+
+
+@pytest.mark.parametrize("subsets", [("dev-clean", "test-other", "train-clean-100"), ("test-clean",) * 3])
+def test_librispeech_probes_with_other_chapters(tmp_path, subsets):
+    for speaker in range(10, 22):
+        for chapter in range(1 if speaker < 13 else 2):
+            folder = tmp_path / "LibriSpeech" / subsets[speaker % 3] / f"{speaker}/{chapter}"
+            folder.mkdir(parents=True)
+            for name in ("-0000.flac", "-0001.flac", ".trans.txt"):
+                (folder / f"{speaker}-{chapter}{name}").touch()
+    lists = databases.generate("librispeech", tmp_path).entries
+    for group, subset in zip(("dev", "eval"), subsets, strict=False):
+        assert [entry.extra["session"] for entry in lists[f"{group}/for_enrolling"]] == ["0"] * 3
+        assert [entry.extra["session"] for entry in lists[f"{group}/for_probing"]] == ["1"] * 6
+        assert all(subset in entry.path for entry in lists[f"{group}/for_probing"])
+    assert len({entry.subject for entry in lists["train/for_background_model"]}) == (4 if len(set(subsets)) > 1 else 6)

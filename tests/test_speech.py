@@ -13,6 +13,7 @@ from sessvar_cli.protocols import databases
 soundfile = pytest.importorskip("soundfile")
 UNCOMPRESSED = ("WAV", "NIST", "AIFF", "AU", "W64", "RF64", "VOC")
 SMALL = ("--set", "ubm.components=4", "--set", "audio.mean_norm=false", "--set", "isv.n_x=2", "--system", "isv")
+SMALL += ("--set", "augment.copies=0")
 
 
 def voice(speaker, take, seconds=0.5):

@@ -72,7 +72,8 @@ class Experiment:
 
     def idle_keys(self, keys: Iterable[str]) -> list[str]:
         """Those of the dotted keys that are settings of systems, though of none that is in use."""
-        used = {"front_end", "net.device", *(key for artifact in self.artifacts() for key in artifact.params)}
+        used = {key for artifact in self.artifacts() for key in artifact.params}
+        used |= {"front_end", "net.device", "augment.copies"}  # which shape the work without always being in a key
         general = Config.model_fields.keys() - Settings.model_fields.keys()
         idle = {"cohort.top"} - used | ({"norm"} if all(map(self.own_norm, self.config.systems)) else set())
         return [key for key in keys if key in idle or (key not in used and key.partition(".")[0] not in general | used)]

@@ -64,6 +64,13 @@ def voiced(energy: Array) -> Array:
     return sliding_window_view(np.pad(loud, 3), 7).max(1)
 
 
+def without_pauses(wave: Array) -> Array:
+    """The voiced parts of a 16 kHz waveform, with a further 40 ms around them, joined."""
+    _, energy = filterbanks(wave, bands=1)
+    kept = sliding_window_view(np.pad(voiced(energy), 4), 9).max(1).repeat(SHIFT_MS * RATE // 1000)
+    return wave[np.pad(kept, (0, len(wave) - len(kept)), mode="edge")]
+
+
 def _slope(values: Array) -> Array:
     return (values[3:-1] - values[1:-3] + 2 * (values[4:] - values[:-4])) / 10
 

@@ -14,6 +14,7 @@ RULES = {
     "atnt": "face_sets:atnt",
     "banca": "face_sets:banca",
     "lfw": "face_sets:lfw",
+    "librispeech": "speech_sets:librispeech",
     "mobio-female": "face_sets:mobio",
     "mobio-male": "face_sets:mobio",
     "muct": "face_sets:muct",

@@ -5,21 +5,23 @@ import math
 import re
 import zlib
 from collections import defaultdict
-from itertools import groupby
+from itertools import cycle, groupby
 from pathlib import Path
 
 from sessvar_cli import registry
 from sessvar_cli.errors import UserError
+from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.lists import GROUPS, MODELS, PROBES, T_MODELS, TRAIN, Z_PROBES, Entry, Lists, Pair
 from sessvar_cli.protocols.locating import scan, without_suffix
 from sessvar_cli.protocols.pairing import TrialProtocol
-from sessvar_cli.protocols.splitting import by_subject
+from sessvar_cli.protocols.splitting import by_subject, training
 
 log = logging.getLogger(__name__)
 DEAL = ("train", "dev", "train", "eval")
 AN4_ENROLMENT = 3
 AN4_RECORDINGS = 1078
 SPEECH_COMMANDS_RECORDINGS = (64_721, 105_829)  # in its two versions
+LIBRISPEECH_SETS = {"dev": "dev", "test": "eval", "train": "train"}
 VOXCELEB_RECORDINGS = 153_516
 VOXCELEB_LISTS = {  # each with its number of trials; the cleaned list comes first
     "voxceleb1": {
@@ -71,6 +73,42 @@ def speech_commands(name: str, data: Path) -> Lists:
         lists.pairs[group] = [Pair(model, probe.path) for probe in probes for model in models[probe.extra["word"]]]
     lists.take_cohorts_from_other_group()
     return lists
+
+
+def librispeech(name: str, data: Path) -> Lists:
+    """A speaker's first utterance enrols, and those of the other chapters probe.
+
+    Where the folders dev-*, test-* and train-* are all there, they are the three sets. Otherwise the speakers with
+    several chapters are dealt out to dev, eval and train, and the rest train.
+    """
+    pattern = r"(?P<speaker>\d+)-(?P<session>\d+)-\d+"
+    speakers = _by_speaker(data, pattern, "test-clean/1089/134686/1089-134686-0000.flac")
+    subsets = {speaker: _librispeech_subset(entries[0].path) for speaker, entries in speakers.items()}
+    official = set(subsets.values()) == set(LIBRISPEECH_SETS.values())
+    turns = cycle(LIBRISPEECH_SETS.values())
+    lists = Lists()
+    train = []
+    untested = []
+    for speaker, entries in speakers.items():
+        model = entries[0]
+        probes = [entry for entry in entries if entry.extra["session"] != model.extra["session"]]
+        part = subsets[speaker] if official else next(turns) if probes else "train"
+        if part == "train":
+            train.append(entries)
+        elif probes:
+            lists.add(f"{part}/{MODELS}", model)
+            lists.add(f"{part}/{PROBES}", *probes)
+        else:
+            untested.append(speaker)
+    if untested:
+        log.info("These speakers of dev and test have one chapter, and are not used: %s.", some(untested))
+    lists.entries |= training(train)
+    return lists
+
+
+def _librispeech_subset(path: str) -> str | None:
+    match = re.search(r"(?:^|/)(dev|test|train)-(?:clean|other)", path)
+    return LIBRISPEECH_SETS[match[1]] if match else None
 
 
 def voxceleb1(name: str, data: Path) -> Lists:

@@ -44,6 +44,8 @@ class Train(Trained):
         self.earlier = {name: trained[name] for name in step.after}
         self.sources = holding(sources, self.samples)
         params = step.keys if step.shared else step.keys | system.plug_in_keys
+        if any(sample.view for sample in self.samples):
+            params = params | system.config.keys("augment")
         inputs = [*self.earlier.values(), *self.sources]
         super().__init__(system.config.work, step.label, params, inputs, step.contents | self._listed())
 

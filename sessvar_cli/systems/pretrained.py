@@ -12,6 +12,7 @@ from sessvar_cli.arrays import Arrays
 from sessvar_cli.config.values import Lower, Section, Share
 from sessvar_cli.errors import UserError, require, suggest
 from sessvar_cli.formats.onnx_network import OnnxNetwork
+from sessvar_cli.frontend import filterbanks
 from sessvar_cli.modalities.extraction import Keys
 from sessvar_cli.modalities.face import chips, detector
 from sessvar_cli.protocols.protocol import Sample
@@ -30,6 +31,7 @@ class PretrainedOptions(Section):
     align: Annotated[Literal["eyes", "landmarks"], Lower] = "eyes"
     mirror: bool = True
     brighten: bool = False
+    trim: bool = False
     eyes: tuple[Share, Share, Share, Share] | None = None
 
     @field_validator("model", mode="before")
@@ -83,6 +85,7 @@ class Pretrained(EmbeddingSystem):
         if isinstance(self.convention, Samples):
             audio = self.config.audio
             decoded = (decoded.without_tones() if audio.drop_tones else decoded).wide(audio.rate)
+            decoded = filterbanks.without_pauses(decoded) if self.options.trim else decoded
         embeddings = np.array([self._network(view) for view in self.convention.views(decoded, marks, self.options)])
         return {"embeddings": embeddings.mean(0, dtype=np.float32), "lengths": np.array(1, np.int64)}
 
@@ -99,7 +102,7 @@ class Pretrained(EmbeddingSystem):
         if isinstance(self.convention, FaceChip):
             keys |= self.config.keys("cropped", "pretrained.align", "pretrained.mirror", "pretrained.brighten")
         else:
-            keys |= self.config.keys("audio.rate", "audio.drop_tones")
+            keys |= self.config.keys("audio.rate", "audio.drop_tones", "pretrained.trim")
         return keys | (self.config.keys("pretrained.eyes") if self._cropped else {})
 
     @property
