@@ -45,19 +45,31 @@ def whole_runs(bench):
         "`pack faces`": ["pack", *faces, "-o", bench.scratch / "model.h5"],
     }.items():
         row(name, *sessvar(*arguments)[:2])
-    group = bench.experiment().data.protocol.groups["dev"]
-    enrolled, *probes = (
-        (sample.file, sample.marks) for template in (group.models[0], *group.probes[:40]) for sample in template.samples
-    )
-    person = (model := sessvar_cli.load(bench.scratch / "model.h5")).enroll(enrolled)
-    sources = {"given": probes} | ({"detected": [path for path, _ in probes]} if find_spec("dlib") else {})
-    for name, given in sources.items():
-        row(
-            f"One probe through the loaded `faces` model, eyes {name}",
-            fastest(lambda f=given: [model.verify(person, p) for p in f])[1] / len(given),
-            "",
-        )
+    models = {"faces": bench.scratch / "model.h5"}
+    if bench.network:
+        keys = ["--set", f"pretrained.model={bench.network}", "--set", "pretrained.input=dlib", "--system", "fusion"]
+        models["faces-pretrained"] = bench.scratch / "network.h5"
+        cost = sessvar("pack", "faces-pretrained", *faces[1:], *keys, "-o", models["faces-pretrained"])
+        row("`pack faces-pretrained` with dlib's ResNet, after `run faces`", *cost[:2])
     shutil.rmtree(bench.scratch / "faces")
+    _probes(bench, models)
+
+
+def _probes(bench, models):
+    table("One probe through a loaded model, from JPEG to decision, in ms", "Model", "Eyes given", "Eyes detected")
+    group = bench.experiment().data.protocol.groups["dev"]
+    samples = [sample for template in (group.models[0], *group.probes[:40]) for sample in template.samples]
+    enrolled, *probes = ((sample.file, sample.marks) for sample in samples)
+
+    def milliseconds(model, sources):
+        person = model.enroll(enrolled)
+        _, seconds = fastest(lambda: [model.verify(person, source) for source in sources])
+        return 1e3 * seconds / len(sources)
+
+    for name, path in models.items():
+        model = sessvar_cli.load(path)
+        detected = milliseconds(model, [file for file, _ in probes]) if find_spec("dlib") else ""
+        row(f"`{name}`", milliseconds(model, probes), detected)
 
 
 def against_release(bench):

@@ -17,6 +17,7 @@ from sessvar_cli.deploy.support import FAR, FPIR, Support, checked_rate, percent
 from sessvar_cli.errors import UserError
 from sessvar_cli.systems import bundle
 from sessvar_cli.systems.base import stacked
+from sessvar_cli.workspace.executors import side_by_side
 
 log = logging.getLogger(__name__)
 REMEMBERED = 1000  # models, and probes, of a list of pairs
@@ -66,7 +67,7 @@ class Verifier:
     def __init__(self, path: File) -> None:
         header, arrays = bundle.read(_path(path))
         groups = by_group(arrays)
-        self._bundle = bundle.Bundle(header, arrays)
+        self._bundle = bundle.Bundle(header, arrays, side_by_side)
         self._acquirer = Acquirer(self._bundle, groups.get("screen", {}), groups.get("known", {}))
         self._support = Support.from_arrays(groups["support"]) if "support" in groups else None
         self._warned: set[str] = set()

@@ -22,15 +22,18 @@ from sessvar_cli.workspace import files
 
 log = logging.getLogger(__name__)
 PACK = "pack"  # the stage in the header of a packed model
+Map = Callable[[Callable[[Any], Arrays], Iterable[Any]], Iterable[Arrays]]
 
 
 class Bundle:
     """It encodes, enrols, prepares and compares as a system does. A model or a probe is one record of an array."""
 
-    def __init__(self, header: files.Header, arrays: Arrays) -> None:
+    def __init__(self, header: files.Header, arrays: Arrays, each: Map = map) -> None:
+        """`each` maps a function over the members, and may do so in parallel."""
         installed_versions(header)
         groups = by_group(arrays)
         self.header = header
+        self._each = each
         self.calibration = Calibration(groups["calibration"]["weights"], groups["calibration"]["offset"])
         self.matchers: dict[str, Matcher] = {}
         self._encoders: list[System] = []  # for each member, its own system or an earlier one that encodes alike
@@ -73,7 +76,8 @@ class Bundle:
 
     def prepare(self, samples: Arrays, owner: Array) -> Array:
         own = by_group(samples)
-        return _records(self._joined(one.prepare(own[number], owner) for number, one in self.matchers.items()))
+        prepared = self._each(lambda number: self.matchers[number].prepare(own[number], owner), self.matchers)
+        return _records(self._joined(prepared))
 
     def compare(self, models: Array, probes: Array) -> tuple[Array, Array]:
         """The scores, on the scale of the experiment's, and the natural logarithms of the likelihood ratios."""
@@ -83,7 +87,8 @@ class Bundle:
         return llrs if self.header["calibrated"] else scores[0], llrs
 
     def _by_each_encoder(self, encode: Callable[[System], Arrays]) -> Arrays:
-        encoded = {system: encode(system) for system in dict.fromkeys(self._encoders)}
+        distinct = dict.fromkeys(self._encoders)
+        encoded = dict(zip(distinct, self._each(encode, distinct), strict=True))
         return self._joined(encoded[system] for system in self._encoders)
 
     def _joined(self, parts: Iterable[Arrays]) -> Arrays:

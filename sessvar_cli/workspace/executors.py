@@ -52,6 +52,12 @@ class Executor:
         return future.result()
 
 
+def side_by_side(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """`map` on all cores, for a few calls that a user waits for. No thread outlives it."""
+    with futures.ThreadPoolExecutor(available_cores()) as threads:
+        return list(threads.map(function, items))
+
+
 def available_cores() -> int:
     """The cores that this job was given, which may be fewer than the node has."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
