@@ -17,3 +17,13 @@ def test_jobs_that_start_together_share_one_cache_outside_the_install(tmp_path):
     assert [job.communicate()[0].split()[0] for job in [start() for _ in range(4)]] == ["-2.0"] * 4
     assert start().communicate()[0].split() == ["-2.0", "1"]
     assert list(tmp_path.rglob("*negated_l1*.nbc"))
+
+
+def test_compiling_is_announced_once(tmp_path):
+    def log():
+        command = [sys.executable, "-c", f"import logging; logging.basicConfig(level=logging.INFO)\n{CODE}"]
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        return subprocess.run(command, capture_output=True, text=True, env=environment, check=True).stderr
+
+    assert log().count("Compiling") == 1
+    assert not log()

@@ -1,7 +1,9 @@
 """The decorator for compiled kernels."""
 
 import hashlib
+import logging
 from collections.abc import Callable
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar, cast
@@ -10,6 +12,7 @@ import llvmlite.binding
 import numba
 from numba.misc.appdirs import user_cache_dir
 
+log = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., object])
 
 
@@ -28,9 +31,20 @@ def _cache_folder() -> str:
 _CACHE = _cache_folder()
 
 
+@cache
+def _announce() -> None:
+    log.info("Compiling for this processor. That takes some seconds, and is done only once.")
+
+
+def _announced(compile: Callable[..., object], *signature: object) -> object:
+    _announce()
+    return compile(*signature)
+
+
 def kernel(function: F) -> F:
     """Compile on first use, release the GIL, allow reassociation, and keep the machine code on disk."""
     compiled = numba.njit(nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")(function)
+    compiled._compiler.compile = partial(_announced, compiled._compiler.compile)  # called only if it is not on disk
     others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     try:
         compiled.enable_caching()
