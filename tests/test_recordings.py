@@ -116,11 +116,13 @@ def test_parts_are_alike_exactly_where_they_overlap(rng):
     ("written", "channels"),
     [("a B", [0, 1]), ("0 1", [0, 1]), ("1 2", [0, 1]), ("2.0 2.0", [1, 1]), ("left mix", [0, MIXED])],
 )
-def test_spellings_of_channels(written, channels):
+def test_spellings_of_channels(written, channels, caplog):
+    caplog.set_level("INFO", "sessvar_cli")
     entries = [Entry("a.wav", "ann", extra={"channel": one, "end": "1:01,5"}) for one in written.split()]
     assert [parts.part_of(one) for one in map(parts.interpreter(entries), entries)] == [
         Part(0, 61.5, c) for c in channels
     ]
+    assert ("counted from" in caplog.text) == written[0].isdecimal()
 
 
 @pytest.mark.parametrize("written", ["1", "phone"])

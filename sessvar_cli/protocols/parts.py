@@ -1,5 +1,6 @@
 """The part of a recording that a row selects with its columns `start`, `end` and `channel`."""
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from sessvar_cli.formats import delimited
 from sessvar_cli.protocols.lists import Entry
 
+log = logging.getLogger(__name__)
 UNSTATED = -1  # the channel of a recording that has one, or whose channels all hold the same signal
 MIXED = -2  # the mean of the channels, however they differ
 LETTERS = ascii_uppercase[:8]
@@ -59,6 +61,8 @@ def interpreter(entries: Iterable[Entry]) -> Callable[[Entry], Entry]:
     entries = list(entries)
     numbers = {_number(entry) for entry in entries} - {None}
     first = 0 if 0 in numbers else 1
+    if numbers - {1}:
+        log.info("Channels are counted from %d: %d is A and %d is B.", first, first, first + 1)
 
     def lettered(entry: Entry) -> Entry:
         number = _number(entry)

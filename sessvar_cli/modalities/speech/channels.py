@@ -35,12 +35,12 @@ class Channels:
             raise ValueError(f"it has no channel {LETTERS[part.channel]}; correct or rename the column 'channel'")
         samples = self.samples[round(part.start * self.rate) : round(min(part.end, seconds) * self.rate)]
         check_duration(len(samples) / self.rate)
-        if part.channel >= 0 or count == 1:
-            samples = samples[:, [max(0, part.channel)]] if count > 1 else samples
-        elif part.channel == UNSTATED and not _one_signal(samples):
+        if count > 1 and part.channel >= 0:
+            samples = samples[:, [part.channel]]
+        elif count > 1 and part.channel == UNSTATED and not _one_signal(samples):
             raise ValueError(
-                "its channels hold different signals, as the two sides of a call do; say A, B or mix in a list's "
-                "column 'channel', or save one side with: sox IN OUT.wav remix 1"
+                "its channels hold different signals, as the two sides of a call do; write A, B or mix in a list's "
+                "column 'channel', where 1 alone could mean either side, or save one with: sox IN OUT.wav remix 1"
             )
         wave = samples[:, 0] if samples.shape[1] == 1 else samples.mean(1)
         check_signal(wave)
