@@ -151,7 +151,7 @@ def test_channels_are_mixed_only_if_they_hold_one_signal(rng):
 
 
 def test_a_packed_model_refuses_a_whole_call_and_enrols_its_parts(calls, tmp_path):
-    sessvar("pack", study(calls, tmp_path / "a"), *SMALL, "-o", tmp_path / "model.h5")
+    sessvar("pack", study(calls, tmp_path / "a"), *SMALL, "--set", "norm=none", "-o", tmp_path / "model.h5")
     model = sessvar_cli.load(tmp_path / "model.h5")
     with pytest.raises(UserError, match="different signals"):
         model.enroll(tmp_path / "0.wav")
