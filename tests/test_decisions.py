@@ -295,11 +295,42 @@ def test_a_model_of_the_first_release_says_what_it_lacks_and_can_be_adapted(rele
         "\N{ZERO WIDTH NO-BREAK SPACE}Label;Probe;Enroll\r\n1;b.png;a 1.png\r\n0;d.png;c.png\r\n;;\r\n",
         "a 1.png\tb.png\nc.png\td.png\t\n",
         '"a 1.png", b.png\nc.png, d.png\n',
+        '# of a.png and others\n"a 1.png" b.png\nc.png  d.png\n',
+        "Pairs for March\n\nimg1,img2\na 1.png,b.png\nc.png,d.png\n",
     ],
 )
 def test_lists_of_pairs_as_people_save_them(tmp_path, text):
     (tmp_path / "pairs.csv").write_text(text)
     assert pairs.read(tmp_path / "pairs.csv") == [("a 1.png", "b.png"), ("c.png", "d.png")]
+
+
+def test_no_pair_and_no_part_of_a_recording_is_passed_over(tmp_path):
+    for name in ("#1.png", "a.png"):
+        (tmp_path / name).touch()
+    (listed := tmp_path / "pairs.txt").write_text("#1.png a.png\n")
+    assert pairs.read(listed) == [("#1.png", "a.png")]
+    for text, message in (
+        ("a.png,b.png\nenroll,probe\nc.png,d.png\n", "above the header"),
+        ("enroll,probe,start,end\na.wav,b.wav,0,4\n", "the column 'start'"),
+        ("enroll,probe,Probe Channel\na.wav,b.wav,B\n", "the column 'probe_channel'"),
+    ):
+        listed.write_text(text)
+        with pytest.raises(UserError, match=message):
+            pairs.read(listed)
+
+
+def test_a_gallery_says_what_it_merges_into_one_person(model, tmp_path):
+    save_people(tmp_path / "staff", [1, 2], [0])
+    for name, person in (("ann.png", 3), ("ann.bmp", 4)):
+        Image.fromarray(face(person, 0)).save(tmp_path / name)
+    log = sessvar("identify", model, "--gallery", tmp_path, "--probe", tmp_path / "ann.png").stderr
+    assert "ann (ann.bmp, ann.png), staff (staff/p1, staff/p2)" in log
+
+
+@pytest.mark.parametrize("listed", ["pairs.txt", [(np.ones((9, 9)), np.ones((9, 9)))]])
+def test_pairs_must_be_of_paths(model, listed):
+    with pytest.raises(UserError, match="path"):
+        list(sessvar_cli.load(model).verify_pairs(listed))
 
 
 def test_every_pair_gets_its_decision_or_its_refusal(model, tmp_path):
@@ -356,6 +387,8 @@ def test_real_faces_pass_and_other_pictures_do_not(shared, rng):
     for grain in (1, 2, 4, 8):
         clouds = gaussian_filter(rng.normal(size=(112, 92)), grain)
         assert objection((128 + 40 * clouds / clouds.std()).clip(0, 255))
+    for data in ordinary:
+        assert objection(gaussian_filter(np.asarray(Image.open(io.BytesIO(data))), 2.5))
     assert "no face" in objection(np.roll(np.asarray(Image.open(io.BytesIO(ordinary[0]))), 40, axis=1))
 
 
@@ -366,6 +399,7 @@ def test_real_speech_passes_and_hiss_scraps_and_telephones_do_not(shared, rng):
     for wave, _ in map(soundfile.read, map(io.BytesIO, ordinary)):
         assert objection(wave) is None
         assert "bandwidth" in objection(soxr.resample(soxr.resample(wave, 16000, 8000), 8000, 16000))
+        assert objection(wave + rng.normal(0, wave.std() / 5, len(wave)))  # 14 dB above the hiss
         assert "too little speech" in objection(wave[max(0, wave.argmax() - 2000) :][:4000])
     assert "noise" in objection(0.01 * rng.normal(size=48000))
     time = np.arange(64000) / 16000

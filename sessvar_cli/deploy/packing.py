@@ -52,6 +52,8 @@ class Model:
         threshold = self.support.threshold(far)
         arrays = self.arrays | nested("support", self.support.to_arrays()) | nested("screen", self.screen.to_arrays())
         header = self.header | {"stage": bundle.PACK, "far": far, "threshold": threshold}
+        if path.exists():
+            log.info("This replaces the earlier model %s.", path)
         files.write(path, arrays, header)
         if (error := 100 * trials.scores.eer) >= CHANCE:
             log.warning("This system is no better than chance: its EER on %s is %.0f%%. Do not use it.", group, error)

@@ -110,13 +110,16 @@ class Verifier:
         self, pairs: Sequence[tuple[Path, Path]], source: Sourcing = Path, far: float | None = None
     ) -> Iterator[Decision | Refused]:
         """For each pair of a file to enrol and one to probe with, the decision or why there is none."""
+        pairs = list(pairs)
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            raise BadArgument("The pairs must be a list, with two paths in each entry.")
         threshold = self.threshold_for(far)
         encoded = lru_cache(REMEMBERED)(lambda path: self._acquirer.encode(source(path)))
         model = lru_cache(REMEMBERED)(lambda path: self._bundle.enroll(*_template([encoded(path)])))
         probe = lru_cache(REMEMBERED)(lambda path: self._bundle.prepare(*_template([encoded(path)])))
         for first, second in pairs:
             try:
-                yield from self._decide(model(first), probe(second), threshold)
+                yield from self._decide(model(_path(first)), probe(_path(second)), threshold)
             except Refused as refusal:
                 yield refusal
 
@@ -154,7 +157,7 @@ class Verifier:
             return self.threshold
         rate = self._rate(far, people)
         shortfall = self._support.shortfall(rate)
-        if shortfall and people:
+        if shortfall and people and people > 1:
             worst = min(1, self._support.shown(rate) * people)
             self._warn(
                 f"Dev cannot support so large a gallery, of {people:,}: up to {percent(worst)} of strangers may be "

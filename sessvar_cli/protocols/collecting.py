@@ -44,6 +44,8 @@ def gallery(source: Path, suffixes: Collection[str], has_parts: bool = False) ->
     data, entries = collect(source, suffixes)
     if not entries:
         raise UserError(f"The gallery {source} holds no samples. Check the path.")
+    if source.is_dir() and data == source:
+        _report_merged(entries)
     entries = [entry._replace(subject=entry.subject or locating.without_suffix(entry.path)) for entry in entries]
     refuse_twins(entries)
     if has_parts:
@@ -84,6 +86,17 @@ def locate(data: Path, entries: Sequence[Entry], suffixes: Collection[str]) -> l
     if problems:
         raise Problems(problems, "Correct the paths.")
     return paths
+
+
+def _report_merged(entries: Sequence[Entry]) -> None:
+    """What is taken for one person, though it may be a group's folder, or two people's files of one name."""
+    places: dict[str, set[str]] = {}
+    for entry in entries:
+        if entry.subject == first_folder(entry.path):
+            person = entry.subject or locating.without_suffix(entry.path)
+            places.setdefault(person, set()).add(entry.path.rpartition("/")[0] or entry.path)
+    if merged := [f"{person} ({some(sorted(own)[:3])})" for person, own in places.items() if len(own) > 1]:
+        log.warning("Each of these is taken for one person, with all that is below it or named so: %s.", some(merged))
 
 
 def _report_skipped(source: Path, paths: Sequence[str]) -> None:

@@ -23,6 +23,7 @@ TRAITS = {
         low="its bandwidth is narrower than that of the model's recordings, as after a lower sampling rate",
         high="its bandwidth is wider than that of the model's recordings, or it is noise",
     ),
+    "clarity": Trait(2, low="it has more background noise than the model's recordings"),
 }
 
 
@@ -33,9 +34,11 @@ def measure(wave: Array) -> Arrays:
     smooth = sliding_window_view(shapes, min(SMOOTHING, len(shapes)), axis=0).mean(-1)
     levels = DECIBELS * speech.mean(0)
     entropy = scipy.special.entr(scipy.special.softmax(speech, axis=1)).sum(1)  # low where few bands hold the energy
+    quiet, loud = np.quantile(log_mel, [0.05, 0.95], axis=0)
     return {
         "amount": np.log([len(speech)]),
         "movement": np.log([smooth.std(0).mean() + 1e-3]),
         "richness": np.quantile(entropy, [0.25]),
         "bandwidth": np.array([levels[edge].mean() for edge in EDGES]) - levels[CORE].mean(),
+        "clarity": np.array([DECIBELS * (loud - quiet).mean()]),
     }
