@@ -226,3 +226,10 @@ def test_skipped_samples_are_reported_as_failures_to_acquire(study, keys):
         assert (row["dev_not_acquired"], row["eval_not_acquired"]) == (4, 32)
         assert row["dev_genuine"] + row["dev_impostor"] == 124
     assert "4 more failed to acquire" in study("evaluate", skip_unreadable="true", **keys).stdout
+
+
+@pytest.mark.parametrize("name", ["grey.png", "grey.pgm", "colour.png", "colour.ppm"])
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
+def test_deep_images_do_not_share_the_keys_of_the_first_release(tmp_path, name, kind):
+    cv2.imwrite(str(tmp_path / name), np.full((8, 8, 3 if "colour" in name else 1), 200, kind))
+    assert registry.modality("face").decoder_version(str(tmp_path / name)) == np.dtype(kind).itemsize

@@ -39,6 +39,10 @@ class Modality(ABC):
     def decode(self, data: bytes) -> Any:
         """A file's content, as its front ends take it. ValueError says why not."""
 
+    def decoder_version(self, file: str) -> int:
+        """Raised for a kind of file whenever `decode` gives something else for it, so that nothing stale is used."""
+        return 1
+
     def open(self, data: bytes) -> Callable[[Marks | None], Any]:
         """Decode a file once, for all the samples in it. The result gives each by its marks, or raises ValueError."""
         decoded = self.decode(data)

@@ -28,7 +28,7 @@ def swept(rows: Sequence[Row], grid: Grid, extra: Columns = {}) -> Table:  # noq
     figures: Columns = {key: partial(_value, "point", key) for key in grid if key != "norm"}
     figures |= tables.headlines(rows)
     figures["dev EER"] = lambda row: "impossible" if "impossible" in row else tables.figure(row["dev_eer"])
-    notes = ["Rates in percent; * is the best on dev."]
+    notes = ["Rates in percent; * is selected on dev."]
     if keys := ", ".join(rows[0].get("test_keys", ())):
         notes.append(f"{keys} changes the trials, so it is not chosen: settings are judged by their mean over it.")
     notes += dict.fromkeys(f"impossible: {line}" for row in rows for line in row.get("impossible", "").splitlines())

@@ -85,7 +85,7 @@ def error_rates(rows: Sequence[Row]) -> Table:
         figures |= {HEADINGS[key]: number(key)} | spread
     figures |= {"FAR": number(f"{groups[-1]}_far"), "FRR": number(f"{groups[-1]}_frr")}
     figures |= _accuracy(rows) | failures(rows)
-    notes = ["Rates in percent; * is the best on dev."]
+    notes = ["Rates in percent; * is selected on dev."]
     if "folds" in rows[0]:
         notes.append(f"Means of {len(rows[0]['folds'])} folds, each with its standard error (s.e.). Counts are totals.")
     else:

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from sessvar_cli.config.schema import Config
 from sessvar_cli.config.speech_keys import Degrade
 from sessvar_cli.errors import Problems, UserError
 from sessvar_cli.modalities.extraction import Keys
+from sessvar_cli.protocols.locating import suffix_of
 from sessvar_cli.protocols.parts import Part
 from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.stages.shards import SampleSet
@@ -19,7 +21,6 @@ from sessvar_cli.workspace import digests
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
-READ_OTHERWISE_BEFORE = (".tif", ".tiff", ".gif", ".sph")  # by 0.1.0, whose artifacts of such files are stale
 CURE = "Repair or remove these samples, or set skip_unreadable=true to count them as failures to acquire."
 
 
@@ -102,6 +103,14 @@ def reading_keys(config: Config, samples: SampleSet) -> Keys:
     keys = config.keys("skip_unreadable")
     if any(sample.view for sample in samples.places):
         keys |= config.keys("degrade")
-    if any(sample.file.lower().endswith(READ_OTHERWISE_BEFORE) for sample in samples.places):
-        keys["decoder"] = 2
+    if samples.contents and (version := _decoder_version(config.modality, samples)) > 1:
+        keys["decoder"] = version
     return keys
+
+
+@lru_cache(8)
+def _decoder_version(modality: str, samples: SampleSet) -> int:
+    """Every command asks, so only one file of each suffix in each shard is looked at."""
+    kinds = ({suffix_of(sample.file): sample.file for sample in shard} for shard in samples.shards)
+    files = (file for kind in kinds for file in kind.values())
+    return max(map(registry.modality(modality).decoder_version, files), default=1)

@@ -30,6 +30,9 @@ class Faces(Modality):
     def decode(self, data: bytes) -> Image:
         return images.decode(data)
 
+    def decoder_version(self, file: str) -> int:
+        return 2 if images.may_be_deep_or_paged(file) else 1
+
     def from_array(self, array: Array) -> Image:
         return images.from_array(array)
 

@@ -81,6 +81,16 @@ def from_array(pixels: Array) -> Image.Image:
     return _opaque(Image.fromarray(pixels))
 
 
+def may_be_deep_or_paged(file: str) -> bool:
+    """Whether a file may have more than 8 bits, or several frames. Only its header is read."""
+    if not file.lower().endswith(FORMATS["PNG"] + FORMATS["PPM"]):
+        return file.lower().endswith(FORMATS["TIFF"] + FORMATS["GIF"])
+    with suppress(*DAMAGE, Image.DecompressionBombError), Image.open(file, formats=("PNG", "PPM")) as image:
+        ((codec, *_, layout),) = image.tile
+        return image.mode.startswith("I") or ";16" in str(layout) or (codec == "ppm" and layout[-1] > 255)
+    return False
+
+
 def check_eyes(eyes: Eyes, size: tuple[int, int] | None = None) -> None:
     """ValueError unless the eyes are in order, apart and, where the image's size is known, inside it."""
     right_x, right_y, left_x, left_y = eyes
