@@ -88,8 +88,9 @@ def test_resumed_training_is_identical_and_repeats_no_iteration(study, reference
     assert study.digests() == reference.digests()
 
 
-@pytest.mark.parametrize("kilobytes", [40, 300, 1500, 4000, 5000])
-def test_a_full_disk(study, reference, kilobytes):
+@pytest.mark.parametrize("share", [0.03, 0.2, 0.5, 0.8, 0.95])
+def test_a_full_disk(study, reference, share):
+    kilobytes = round(share * sum(path.stat().st_size for path in reference.work.rglob("*.h5")) / 1024)
     study.work.mkdir()
     if subprocess.run(
         ["mount", "-t", "tmpfs", f"-osize={kilobytes}k", "tmpfs", study.work], capture_output=True

@@ -330,7 +330,7 @@ def test_the_disk_that_a_run_needs(study, tmp_path):
     config = loading.load(str(study.config), {"features.n_dct": 30, "systems": "isv"})
     study("run", "--jobs", 1, features__n_dct=30, systems="isv")
     used = sum(path.stat().st_size for path in study.work.rglob("*") if path.is_file())
-    assert footprint.disk_bytes(config, dataset.load(config)) == pytest.approx(used, rel=0.1)
+    assert used < footprint.disk_bytes(config, dataset.load(config)) < 1.3 * used
     assert "MB of disk" in sessvar("init", study.data, "-o", tmp_path / "a", "--cropped").stdout
 
 

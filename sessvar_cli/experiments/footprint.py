@@ -60,7 +60,8 @@ def disk_bytes(config: Config, data: Dataset) -> int:
             )
         return 0
 
-    return round(sum(size(one) + OVERHEAD * len(one.parts) for one in Experiment(config, data).artifacts()))
+    stored = [one for one in Experiment(config, data).artifacts() if not one.optional]
+    return round(sum(size(one) + OVERHEAD * len(one.parts) for one in stored))
 
 
 def _encoded_bytes(system: System) -> int:

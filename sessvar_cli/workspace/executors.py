@@ -2,20 +2,23 @@
 
 import importlib
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from sessvar_cli.errors import UserError, require
 
 GRANTED_CORES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "LSB_DJOB_NUMPROC")
 PATIENCE = 1.0  # seconds of waiting for a result, between looks at the workers
+_all_cores = threading.Lock()  # callers that overlapped would restore each other's limit on BLAS
 
 
 @dataclass
@@ -54,8 +57,15 @@ class Executor:
 
 def side_by_side(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     """`map` on all cores, for a few calls that a user waits for. No thread outlives it."""
-    with futures.ThreadPoolExecutor(available_cores()) as threads:
+    with _all_cores, _blas().limit(limits=1), futures.ThreadPoolExecutor(available_cores()) as threads:
         return list(threads.map(function, items))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """Finding the libraries takes far longer than limiting them."""
+    importlib.import_module("scipy.linalg")
+    return ThreadpoolController().select(user_api="blas")
 
 
 def available_cores() -> int:
