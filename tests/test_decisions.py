@@ -124,7 +124,7 @@ def test_a_site_that_is_its_own_cohort_scores_as_strangers_to_it_do(rng):
         Cosine(), normaliser, cohort["t_models"], cohort["z_probes"], None, cohort["z_people"], of_site=True
     )
     enrolled = matcher.enroll({"vectors": vectors[site.enrols]}, None, np.full(10, -1))
-    scores = matcher.compare(enrolled, matcher.prepare({"vectors": vectors[~site.enrols]}, None))
+    scores = matcher.compare(enrolled, matcher.against_cohort(vectors[~site.enrols]))
     assert site.trials(scores).scores.genuine.mean() > 0.7 * site.trials(held_out).scores.genuine.mean()
 
 

@@ -143,6 +143,14 @@ def test_a_packed_fusion_holds_the_network_and_can_be_evaluated_without_its_trai
     assert "modality=face" in networked.error("run", "--system", "packed", **keys)
 
 
+def test_packed_members_that_differ_only_in_norm_score_as_in_the_pipeline(finished):
+    extend(finished, "systems: [fusion]\nfusion: {systems: [isv, gmm, raw]}\nvariants: {raw: {system: isv, norm: z}}\n")
+    finished("pack", "-o", finished.root / "model.h5")
+    (row,) = [row for row in finished.rows() if row["selected"]]
+    found = scores(finished, "packed", packed=finished.root / "model.h5")
+    np.testing.assert_allclose(found.score, scores(finished, "fusion", row["norm"]).score, atol=2e-3)
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

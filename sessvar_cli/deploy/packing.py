@@ -145,7 +145,9 @@ def _describe(members: Sequence[tuple[Score, str]]) -> list[dict[str, Any]]:
         encoder = encoders.setdefault(tuple(artifact.name for artifact in blueprint.encoded), number)
         borrows = {name: lenders[one.name] for name, one in blueprint.trained.items() if one.name in lenders}
         lenders = {one.name: (number, name) for name, one in blueprint.trained.items()} | lenders
-        entries.append(bundle.describe(blueprint.system, norm) | {"encoder": encoder, "borrows": borrows})
+        scorer = [other.name for other, _ in members].index(score.name)
+        shared = {"encoder": encoder, "scorer": scorer, "borrows": borrows}
+        entries.append(bundle.describe(blueprint.system, norm) | shared)
     return entries
 
 

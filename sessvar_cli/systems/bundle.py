@@ -37,12 +37,14 @@ class Bundle:
         self.calibration = Calibration(groups["calibration"]["weights"], groups["calibration"]["offset"])
         self.matchers: dict[str, Matcher] = {}
         self._encoders: list[System] = []  # for each member, its own system or an earlier one that encodes alike
+        self._scorers: list[str] = []  # for each member, its own number or an earlier one's that differs only in norm
         for number, member in enumerate(header["members"]):
             trained = by_group(groups.get(str(number), {}))
             for name, (lender, its_name) in member.get("borrows", {}).items():
                 trained[name] = by_group(groups[str(lender)])[its_name]
             self.matchers[str(number)] = _matcher(header, member, trained)
             self._encoders.append(self.matchers[str(member.get("encoder", number))].system)
+            self._scorers.append(str(member.get("scorer", number)))
         self.config = self.matchers["0"].system.config
 
     @property
@@ -76,8 +78,13 @@ class Bundle:
 
     def prepare(self, samples: Arrays, owner: Array) -> Array:
         own = by_group(samples)
-        prepared = self._each(lambda number: self.matchers[number].prepare(own[number], owner), self.matchers)
-        return _records(self._joined(prepared))
+
+        def of_twins(scorer: str) -> Arrays:
+            probes = self.matchers[scorer].system.prepare(own[scorer], owner)
+            twins = [number for number, its in zip(self.matchers, self._scorers, strict=True) if its == scorer]
+            return _merged(nested(number, self.matchers[number].against_cohort(probes)) for number in twins)
+
+        return _records(_merged(self._each(of_twins, dict.fromkeys(self._scorers))))
 
     def compare(self, models: Array, probes: Array) -> tuple[Array, Array]:
         """The scores, on the scale of the experiment's, and the natural logarithms of the likelihood ratios."""
@@ -92,8 +99,7 @@ class Bundle:
         return self._joined(encoded[system] for system in self._encoders)
 
     def _joined(self, parts: Iterable[Arrays]) -> Arrays:
-        groups = (nested(number, part) for number, part in zip(self.matchers, parts, strict=True))
-        return {name: array for group in groups for name, array in group.items()}
+        return _merged(nested(number, part) for number, part in zip(self.matchers, parts, strict=True))
 
 
 def read(path: Path, names: Iterable[str] | None = None) -> tuple[files.Header, Arrays]:
@@ -156,6 +162,10 @@ def _versions(kind: str, config: Config) -> dict[str, str]:
     if config.front_end:
         versions[config.front_end] = registry.FRONT_ENDS.version(config.front_end)
     return {name: version for name, version in versions.items() if version}
+
+
+def _merged(groups: Iterable[Arrays]) -> Arrays:
+    return {name: array for group in groups for name, array in group.items()}
 
 
 def _records(columns: Arrays) -> Array:

@@ -40,8 +40,8 @@ class Matcher:
             spread = self.normaliser.spread(z_scores)
         return {"models": models, "spread": spread, "person": person}
 
-    def prepare(self, samples: Arrays, owner: Array) -> Arrays:
-        probes = self.system.prepare(samples, owner)
+    def against_cohort(self, probes: Array) -> Arrays:
+        """The system's prepared probes, with their scores against the T-models."""
         if self.t_models is None:
             return {"probes": probes, "t_scores": np.zeros((len(probes), 1), np.float32)}
         t_scores = self.system.compare(self.t_models, probes).T
