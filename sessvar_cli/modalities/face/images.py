@@ -86,8 +86,9 @@ def may_be_deep_or_paged(file: str) -> bool:
     if not file.lower().endswith(FORMATS["PNG"] + FORMATS["PPM"]):
         return file.lower().endswith(FORMATS["TIFF"] + FORMATS["GIF"])
     with suppress(*DAMAGE, Image.DecompressionBombError), Image.open(file, formats=("PNG", "PPM")) as image:
-        ((codec, *_, layout),) = image.tile
-        return image.mode.startswith("I") or ";16" in str(layout) or (codec == "ppm" and layout[-1] > 255)
+        layout = image.tile[0].args  # a raw mode such as RGB;16B or, of Netpbm, a mode and the largest value
+        largest = layout[-1] if isinstance(layout, tuple) else 0
+        return image.mode.startswith("I") or ";16" in str(layout) or largest > 255
     return False
 
 
