@@ -120,7 +120,7 @@ def verify(
         printing.as_json(facts)
     else:
         texts = dict(zip(HEADINGS, _texts(facts), strict=True))
-        texts["decision"] += f" (threshold {facts['threshold']:.4f})"
+        texts["decision"] += f" (threshold {facts['threshold']:z.4f})"
         printing.table(None, list(texts.items()))
 
 
@@ -159,7 +159,7 @@ def identify(
         return
     printing.table(("rank", "person", *HEADINGS), [(str(row["rank"]), row["person"], *_texts(row)) for row in rows], 2)
     answer = rows[0]["person"] if rows[0]["accepted"] else "nobody"
-    click.echo(f"\nIdentified: {answer} (threshold {threshold:.4f}, for a gallery of {len(people):,})")
+    click.echo(f"\nIdentified: {answer} (threshold {threshold:z.4f}, for a gallery of {len(people):,})")
 
 
 def _print_promises(output: Path, row: Mapping[str, Any]) -> None:
@@ -169,7 +169,7 @@ def _print_promises(output: Path, row: Mapping[str, Any]) -> None:
     group = row["group"]
     lowest, highest = map(math.exp, row["llr_bounds"])
     lines = [
-        ("threshold", f"{row['threshold']:.4g}, for a FAR of {percent(row['far'])}"),
+        ("threshold", f"{row['threshold']:z.4g}, for a FAR of {percent(row['far'])}"),
         (f"{group} FAR", f"{percent(row[f'{group}_far'] / 100)} of {row[f'{group}_impostor']:,} trials"),
         (f"{group} FRR", f"{row[f'{group}_frr']:.2f}% of {row[f'{group}_genuine']:,} trials"),
         *((heading, f"{cell(row)}%") for heading, cell in tables.failures([row], [group]).items()),
