@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -21,6 +21,7 @@ from sessvar_cli.stages.learning import Train
 from sessvar_cli.stages.reading import Sources
 from sessvar_cli.stages.shards import SampleSet
 from sessvar_cli.systems.steps import Given
+from sessvar_cli.workspace.artifact import Artifact
 from sessvar_cli.workspace.executors import Executor
 
 log = logging.getLogger(__name__)
@@ -47,25 +48,26 @@ def problems(config: Config, executor: Executor) -> tuple[list[str], Dataset]:
             found = found or data.lacks_without({sample.id for sample in [*reasons, *eyeless]})
     protocols = data.folds.values() or [data.protocol]
     if all("dev" in one.groups and all(g.models and g.probes for g in one.groups.values()) for one in protocols):
-        found += recipe_problems(config, data) or _import_problems(config, data)
+        found += recipe_problems(config, data, read_imports=True)
     if data.originals and not found:
         repeats = [f"{copy.id} of {original.id}" for copy, original in data.originals.items()]
         log.warning("These are copies, and so count twice: %s.", some(repeats))
     return list(dict.fromkeys(found)), data
 
 
-def recipe_problems(config: Config, data: Dataset) -> list[str]:
-    """What the config's systems need and the protocol lacks."""
+def recipe_problems(config: Config, data: Dataset, read_imports: bool = False) -> list[str]:
+    """What the config's systems need and the protocol lacks or, failing that, what is wrong in the imported files."""
     try:
         artifacts = Experiment(config, data).artifacts()
-        return list(dict.fromkeys(problem for artifact in artifacts for problem in artifact.problems()))
+        found = list(dict.fromkeys(problem for artifact in artifacts for problem in artifact.problems()))
     except UserError as error:
         return [str(error)]
+    return list(_import_problems(artifacts)) if read_imports and not found else found
 
 
-def _import_problems(config: Config, data: Dataset) -> Iterator[str]:
+def _import_problems(artifacts: Iterable[Artifact]) -> Iterator[str]:
     """Faults in other tools' files, such as a trial without a score."""
-    for artifact in Experiment(config, data).artifacts():
+    for artifact in artifacts:
         if isinstance(artifact, Train) and isinstance(artifact.step, Given) and not artifact.ready:
             try:
                 artifact.step.read()

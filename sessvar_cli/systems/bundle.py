@@ -13,6 +13,7 @@ from sessvar_cli.config import locations
 from sessvar_cli.config.loading import validate
 from sessvar_cli.config.schema import Config, Settings
 from sessvar_cli.errors import UserError
+from sessvar_cli.models.corpus import Map
 from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.scoring.calibration import Calibration
 from sessvar_cli.scoring.normalisation import FLOOR, Normaliser
@@ -22,7 +23,6 @@ from sessvar_cli.workspace import files
 
 log = logging.getLogger(__name__)
 PACK = "pack"  # the stage in the header of a packed model
-Map = Callable[[Callable[[Any], Arrays], Iterable[Any]], Iterable[Arrays]]
 
 
 class Bundle:

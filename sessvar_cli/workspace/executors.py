@@ -55,10 +55,10 @@ class Executor:
         return future.result()
 
 
-def side_by_side(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+def side_by_side(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     """`map` on all cores, for a few calls that a user waits for. No thread outlives it."""
     with _all_cores, _blas().limit(limits=1), futures.ThreadPoolExecutor(available_cores()) as threads:
-        return list(threads.map(function, items))
+        return threads.map(function, items)  # leaving the pool waits for every call
 
 
 @cache
