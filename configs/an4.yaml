@@ -5,4 +5,3 @@ database: an4
 systems: [gmm, isv, jfa, plda, fusion]
 fusion: {systems: [isv, plda, shape]}
 audio: {cepstra: 30, mean_norm: false}
-net: {epochs: 30}

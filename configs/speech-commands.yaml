@@ -5,4 +5,3 @@ database: speech-commands
 systems: [gmm, isv, jfa, plda, fusion]
 fusion: {systems: [isv, plda, shape]}
 audio: {mean_norm: false}
-net: {epochs: 15}

@@ -11,7 +11,7 @@ augment: {copies: 3}
 ubm: {components: 128, vectors: 250000, iterations: 10}
 isv: {n_x: 40, iterations: 5}
 jfa: {n_x: 10, n_y: auto, learn_d: false}
-net: {epochs: 30}
+net: {epochs: 16}
 
 variants:
   fine:

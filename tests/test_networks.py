@@ -12,7 +12,10 @@ from sessvar_cli.models.architecture import Architecture
 
 torch = pytest.importorskip("torch")
 
+from torch.nn.functional import conv2d  # noqa: E402
+
 from sessvar_cli.models.networks import (  # noqa: E402
+    backbones,
     losses,
     pooling,
     trainer,
@@ -28,7 +31,7 @@ def cosine(a, b):
 
 @pytest.mark.parametrize("count", [2, 3])
 def test_decomposition_and_recombination(rng, count):
-    layer, maps = pooling.OrthogonalVectors(count, 4).double(), rng.normal(size=(5, 4 * count, 3, 7))
+    layer, maps = pooling.OrthogonalVectors(count, 4, 4).double(), rng.normal(size=(5, 4 * count, 3, 7))
     embedding, latent, *_ = (tensor.detach().numpy() for tensor in layer(torch.tensor(maps)))
     expected = np.zeros((5, 4))
     for n in range(5):
@@ -55,12 +58,53 @@ def test_the_three_losses(rng, count):
 
 def test_the_posters_sizes():
     network = Network(Architecture("ovp"))
-    shapes = [
-        (m.kernel_size[0], m.out_channels, m.stride[0]) for m in network.modules() if isinstance(m, torch.nn.Conv2d)
-    ]
-    assert shapes == [(7, 64, 1), *(layer for c in (64, 128, 256) for layer in [(1, c, 2), *[(3, c, 1)] * 6])]
+    shapes = [(m.kernel_size[0], m.out_channels) for m in network.modules() if isinstance(m, torch.nn.Conv2d)]
+    assert shapes == [(7, 64), *(layer for c in (64, 128, 256) for layer in [(1, c), *[(3, c)] * 6])]
     embedding, latent, *_ = network(torch.zeros(2, 64, 100))
     assert (embedding.shape, latent.shape) == ((2, 128), (2, 2, 128))
+
+
+@pytest.mark.parametrize("frames", [32, 37])
+def test_the_backbone_computes_what_the_poster_draws(rng, frames):
+    backbone = backbones.ResCNN(width=4, channels=6, blocks=2).double().eval()
+    kernels = (m.weight for m in backbone.modules() if isinstance(m, torch.nn.Conv2d))
+    norms = (m for m in backbone.modules() if isinstance(m, torch.nn.BatchNorm2d))
+
+    def layer(maps, stride=1):
+        return next(norms)(conv2d(maps, kernel := next(kernels), stride=stride, padding=kernel.shape[-1] // 2))
+
+    inputs = torch.tensor(rng.normal(size=(2, 13, frames)))
+    maps = layer(inputs[:, None])
+    for _stage in range(3):
+        maps = layer(maps.relu(), stride=2)
+        for _block in range(2):
+            maps = maps + layer(layer(maps.relu()).relu())
+    torch.testing.assert_close(backbone(inputs), maps)
+
+
+def test_the_choices_that_the_poster_leaves_open(rng):
+    inputs = torch.tensor(rng.standard_normal((5, 16, 32), np.float32))
+
+    def network(kind, **keys):
+        return Network(Architecture(kind, bands=16, width=4, blocks=1, embedding=7, **keys))
+
+    assert {network(kind)(inputs).embedding.shape for kind in ("ovp", "gap", "fcn", "xvector", "dvector")} == {(5, 7)}
+    assert network("ovp", relu=True)(inputs).latent.min() >= 0 > network("ovp")(inputs).latent.min()
+    assert [len(list(network("ovp", shared=shared).pooling.parameters())) for shared in (True, False)] == [4, 8]
+    lengths = network("gap", length_norm=True)(inputs).embedding.norm(dim=1).tolist()
+    assert lengths == pytest.approx([lengths[0]] * 5)
+
+
+def test_a_key_retrains_only_the_networks_that_have_it(study):
+    def folders(**keys):
+        return [study.paths("train-net", "--system", kind, **TINY, **keys) for kind in ("ovp", "gap")]
+
+    ovp, gap = folders()
+    assert [one == other for one, other in zip(folders(net__shared=True), (ovp, gap), strict=True)] == [False, True]
+    assert [one == other for one, other in zip(folders(net__length_norm=True), (ovp, gap), strict=True)] == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize("kind", ["ovp", "gap", "fcn", "xvector", "dvector"])

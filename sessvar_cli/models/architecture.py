@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-EMBEDDING_WIDTHS = {"ovp": 2, "gap": 4, "fcn": 4, "xvector": 8, "dvector": 4}
+CHANNELS_IN_WIDTHS = {"ovp": 2, "gap": 4, "fcn": 4, "xvector": 8, "dvector": 4}
 
 
 class Architecture(NamedTuple):
@@ -13,7 +13,16 @@ class Architecture(NamedTuple):
     width: int = 64
     blocks: int = 3
     latent: int = 2
+    embedding: int | None = None
+    shared: bool = False  # whether OVP's branches have one f and one f_a
+    relu: bool = False  # before pooling; non-negative vectors are orthogonal only where one of them is zero
+    length_norm: bool = False
+
+    @property
+    def channels(self) -> int:
+        """Of the vector that is pooled, or of each latent one."""
+        return CHANNELS_IN_WIDTHS[self.kind] * self.width
 
     @property
     def embedding_size(self) -> int:
-        return EMBEDDING_WIDTHS[self.kind] * self.width
+        return self.embedding or self.channels

@@ -10,6 +10,7 @@ import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.models.corpus import Batch, Corpus
+from sessvar_cli.stages.cropping import StoredCrops
 from sessvar_cli.stages.loader import StoredModels, SystemLoader
 from sessvar_cli.stages.reading import Sources
 from sessvar_cli.stages.shards import PerSample, Rows, SampleSet, Selection, batches, holding, identity, vectors_of
@@ -19,8 +20,6 @@ from sessvar_cli.workspace import digests, memo
 from sessvar_cli.workspace.artifact import Artifact
 from sessvar_cli.workspace.building import Trained
 from sessvar_cli.workspace.executors import Executor, available_cores
-
-WINDOW = 128  # shards whose crops are shuffled together
 
 
 class Train(Trained):
@@ -112,19 +111,14 @@ class _StoredData(TrainingData):
 
     def vectors(self, limit: int | None, seed: int) -> tuple[Corpus[Array], int]:
         shards = self._everyone.sources
-        counts = np.array([shard.stored.read("lengths")["lengths"][shard.rows].sum() for shard in shards])
+        counts = np.array([shard.lengths().sum() for shard in shards])
         size = int(min(counts.sum(), limit or counts.sum()))
         quotas = np.diff(np.round(counts.cumsum() * (size / max(1, counts.sum()))), prepend=0).astype(int)
         draws = [partial(_draw, shards[i], quota, [seed, i]) for i, quota in enumerate(quotas) if quota]
         return Corpus(self._kept(draws, attrgetter("nbytes")), self._map), size
 
-    def crops(self, frames: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-        everyone = self._everyone
-        shards = [everyone.sources[i] for i in rng.permutation(len(everyone.sources))]
-        for start in range(0, len(shards), WINDOW):
-            jobs = [(one, everyone.owner[one.places], rng.integers(1 << 62)) for one in shards[start : start + WINDOW]]
-            crops, people = zip(*self._map(partial(_crops, frames), jobs), strict=True)
-            yield np.concatenate(crops), np.concatenate(people)
+    def crops(self, frames: int) -> StoredCrops:
+        return StoredCrops(self._everyone, frames)
 
     def decoded(self) -> Iterator[Any]:
         artifact = self._artifact
@@ -169,7 +163,7 @@ def _with_lengths(
 
 def _draw(wanted: Rows, quota: int, seed: list[int]) -> Array:
     """Random vectors from some of a shard's samples, in their order."""
-    lengths = wanted.stored.read("lengths")["lengths"][wanted.rows]
+    lengths = wanted.lengths()
     ends = lengths.cumsum()
     chosen = np.sort(np.random.default_rng(seed).choice(ends[-1], min(quota, ends[-1]), replace=False))
     picks = np.split(chosen, chosen.searchsorted(ends[:-1]))
@@ -177,14 +171,3 @@ def _draw(wanted: Rows, quota: int, seed: list[int]) -> Array:
     samples = vectors_of(wanted.stored, [wanted.rows[sample] for sample in drawn])
     firsts = ends - lengths
     return np.concatenate([vectors[picks[i] - firsts[i]] for i, vectors in zip(drawn, samples, strict=True)])
-
-
-def _crops(frames: int, job: tuple[Rows, Array, int]) -> tuple[Array, Array]:
-    """A crop from each of a shard's rows that was acquired. A short sample repeats."""
-    wanted, people, seed = job
-    samples = list(vectors_of(wanted.stored, wanted.rows))
-    acquired = np.array([len(vectors) > 0 for vectors in samples])
-    lengths = np.array([len(vectors) for vectors in samples])[acquired]
-    starts = np.random.default_rng(seed).integers(np.where(lengths < frames, lengths, lengths - frames + 1))
-    offsets = (starts[:, None] + np.arange(frames)) % lengths[:, None]
-    return np.concatenate(samples)[(lengths.cumsum() - lengths)[:, None] + offsets], people[acquired]

@@ -112,6 +112,10 @@ class Rows(NamedTuple):
     rows: list[int]
     places: list[int]  # in the selection
 
+    def lengths(self) -> Array:
+        """Each one's number of vectors."""
+        return self.stored.read("lengths")["lengths"][self.rows]
+
 
 @dataclass(frozen=True, eq=False)
 class Selection:

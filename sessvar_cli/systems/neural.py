@@ -25,7 +25,10 @@ log = logging.getLogger(__name__)
 TRAINED_ONLY_BY = {
     "net.latent": {"ovp"},
     "net.orthogonality": {"ovp"},
+    "net.shared": {"ovp"},
     "net.blocks": {"ovp", "gap", "fcn"},
+    "net.relu": {"ovp", "gap", "fcn"},
+    "net.length_norm": {"gap", "dvector"},
     "net.scoring": set(),
     "net.device": set(),
 }
@@ -36,6 +39,10 @@ class NetOptions(Section):
     blocks: Annotated[Count, Field(le=16)] = 1
     latent: Annotated[Count, Field(ge=2, le=16)] = 2
     orthogonality: Annotated[float, Field(ge=0)] = 1.0
+    embedding: Annotated[Count, Field(ge=2, le=4096)] | None = None
+    shared: bool = False
+    relu: bool = False
+    length_norm: bool = False
     frames: Annotated[Count, Field(ge=16, le=2000)] = 100
     epochs: Iterations = 20
     batch: Annotated[Count, Field(ge=2, le=4096)] = 32
@@ -54,8 +61,8 @@ class Neural(EmbeddingSystem):
 
     @property
     def plan(self) -> Architecture:
-        net = self.options
-        return Architecture(self.name, self.front.dimensions, net.width, net.blocks, net.latent)
+        shape = self.options.model_dump(include=set(Architecture._fields))
+        return Architecture(self.name, self.front.dimensions, **shape)
 
     @property
     def size(self) -> int:
@@ -85,6 +92,7 @@ class Neural(EmbeddingSystem):
 
 class TrainNet(Step):
     stage = "train-net"
+    version = 2
     reads = "features"
     objective = "Loss"
 
@@ -106,14 +114,15 @@ class TrainNet(Step):
         _prepare_torch(net.device, data.workers)
         from sessvar_cli.models.networks.trainer import Options, Trainer
 
-        options = Options(net.learning_rate, net.orthogonality, net.epochs * sum(map(len, self.people)))
+        crops = data.crops(self.frames)
+        options = Options(net.learning_rate, net.orthogonality, net.epochs * len(crops))
         trainer = Trainer(self.plan, len(self.people), options, self.seed, net.device)
         if resume:
             trainer.restore(resume)
         while len(history) < net.epochs:
             rng = np.random.default_rng([self.seed, len(history)])
             start = time.monotonic()
-            epoch = trainer.epoch(self._batches(data, rng))
+            epoch = trainer.epoch(crops.epoch(net.batch, rng))
             history.append(epoch.loss)
             seconds = time.monotonic() - start
             with tqdm.external_write_mode():  # above the bar, on a terminal
@@ -122,11 +131,6 @@ class TrainNet(Step):
 
     def finish(self, state: Arrays) -> Arrays:
         return {name: array for name, array in state.items() if not name.startswith("training/")}
-
-    def _batches(self, data: TrainingData, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-        for crops, people in data.crops(self.frames, rng):
-            for batch in np.array_split(rng.permutation(len(crops)), max(1, len(crops) // self.options.batch)):
-                yield crops[batch], people[batch]
 
 
 class NetBackend(TrainBackend):

@@ -44,6 +44,16 @@ class Census:
         return sum(map(len, self.people))
 
 
+class Crops(ABC):
+    @abstractmethod
+    def __len__(self) -> int:
+        """In an epoch."""
+
+    @abstractmethod
+    def epoch(self, batch: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+        """Shuffled batches of crops (S, frames, M), and their people."""
+
+
 class TrainingData(ABC):
     """A step's people, in the forms that training needs. Functions that it is given must pickle, to reach Dask."""
 
@@ -65,8 +75,8 @@ class TrainingData(ABC):
         """A random sample of the feature vectors, and its size."""
 
     @abstractmethod
-    def crops(self, frames: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-        """One random run of vectors from each sample, (S, frames, M), and their people, a large batch at a time."""
+    def crops(self, frames: int) -> Crops:
+        """Random runs of `frames` vectors, as many from each sample as would fit in it."""
 
     @abstractmethod
     def decoded(self) -> Iterator[Any]:

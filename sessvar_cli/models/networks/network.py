@@ -1,5 +1,7 @@
 """The five networks of the poster's tables, each a backbone and a pooling."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -30,7 +32,8 @@ class Network(nn.Module):
     def embed(self, vectors: Array) -> Array:
         """One sample's embedding (R,), from its vectors (T, F)."""
         frames = vectors[np.arange(max(len(vectors), MIN_FRAMES)) % len(vectors)]
-        pieces, device = np.array_split(frames, -(-len(frames) // MAX_FRAMES)), next(self.parameters()).device
+        pieces = np.array_split(frames, math.ceil(len(frames) / MAX_FRAMES))
+        device = next(self.parameters()).device
         with torch.inference_mode():
             embeddings = [self(torch.tensor(piece.T[None], device=device)).embedding[0] for piece in pieces]
             return torch.stack(embeddings).mean(0).cpu().numpy()
@@ -45,20 +48,22 @@ def load_state(module: nn.Module, arrays: Arrays, prefix: str) -> None:
 
 
 def _parts(plan: Architecture) -> tuple[nn.Module, nn.Module]:
-    width, size = plan.width, plan.embedding_size
+    channels, size = plan.channels, plan.embedding_size
     match plan.kind:
         case "ovp":
-            return backbones.ResCNN(width, plan.latent * size, plan.blocks), pooling.OrthogonalVectors(
-                plan.latent, size
-            )
+            backbone = backbones.ResCNN(plan.width, plan.latent * channels, plan.blocks, plan.relu)
+            return backbone, pooling.OrthogonalVectors(plan.latent, channels, size, plan.shared)
         case "gap":
-            return backbones.ResCNN(width, size, plan.blocks), pooling.GlobalAverage()
+            backbone = backbones.ResCNN(plan.width, channels, plan.blocks, plan.relu)
+            return backbone, pooling.GlobalAverage(channels, size, plan.length_norm)
         case "fcn":
-            return backbones.ResCNN(width, size, plan.blocks), pooling.FullyConnected(size * -(-plan.bands // 8), size)
+            backbone = backbones.ResCNN(plan.width, channels, plan.blocks, plan.relu)
+            return backbone, pooling.FullyConnected(channels * math.ceil(plan.bands / 8), size)
         case "xvector":
-            widest = 1500 * width // 64
-            layers = [(size, 5, 1), (size, 3, 2), (size, 3, 3), (size, 1, 1), (widest, 1, 1)]
+            widest = 1500 * plan.width // 64
+            layers = [(channels, 5, 1), (channels, 3, 2), (channels, 3, 3), (channels, 1, 1), (widest, 1, 1)]
             return backbones.TimeDelay(plan.bands, layers), pooling.MeanAndDeviation(widest, size)
         case "dvector":
-            return backbones.TimeDelay(plan.bands, [(size, 41, 1), *[(size, 1, 1)] * 3]), pooling.GlobalAverage()
+            layers = [(channels, 41, 1), *[(channels, 1, 1)] * 3]
+            return backbones.TimeDelay(plan.bands, layers), pooling.GlobalAverage(channels, size, plan.length_norm)
     raise ValueError(f"unknown network {plan.kind!r}")

@@ -17,8 +17,16 @@ class Pooled(NamedTuple):
 
 
 class GlobalAverage(nn.Module):
+    """A linear layer follows only where the embedding has another size than the map has channels."""
+
+    def __init__(self, channels: int, size: int, length_norm: bool = False) -> None:
+        super().__init__()
+        self.linear = nn.Identity() if size == channels else nn.Linear(channels, size)
+        self.length = nn.Parameter(torch.tensor(2 * FIRST_AMPLITUDE)) if length_norm else None  # as OVP's two add up to
+
     def forward(self, maps: Tensor) -> Pooled:
-        return Pooled(maps.mean((2, 3)))
+        embedding = self.linear(maps.mean((2, 3)))
+        return Pooled(embedding if self.length is None else self.length * normalize(embedding, dim=1))
 
 
 class FullyConnected(nn.Module):
@@ -46,15 +54,17 @@ class MeanAndDeviation(nn.Module):
 
 
 class OrthogonalVectors(nn.Module):
-    """Decomposition into `count` runs of channels, and recombination. Each branch has its own f and f_a."""
+    """Decomposition into `count` runs of `channels` each, and recombination. Branches may share f and f_a."""
 
-    def __init__(self, count: int, size: int) -> None:
+    def __init__(self, count: int, channels: int, size: int, shared: bool = False) -> None:
         super().__init__()
-        attention = [nn.Linear(size, 1) for _ in range(count)]
+        distinct = 1 if shared else count
+        attention = [nn.Linear(channels, 1) for _ in range(distinct)]
         for layer in attention:
             nn.init.constant_(layer.bias, FIRST_AMPLITUDE)
-        self.transforms = nn.ModuleList(nn.Linear(size, size) for _ in range(count))
-        self.attention = nn.ModuleList(attention)
+        transforms = [nn.Linear(channels, size) for _ in range(distinct)]
+        self.transforms = nn.ModuleList(transforms * (count // distinct))
+        self.attention = nn.ModuleList(attention * (count // distinct))
 
     def forward(self, maps: Tensor) -> Pooled:
         latent = maps.mean((2, 3)).unflatten(1, (len(self.transforms), -1))
