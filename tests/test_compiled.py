@@ -5,7 +5,8 @@ import sys
 CODE = """
 import numpy as np
 from sessvar_cli.kernels.differences import negated_l1
-print(negated_l1(np.ones((1, 2), np.float32), np.zeros((1, 2), np.float32)).item(), len(negated_l1.stats.cache_hits))
+from sessvar_cli.models.mrh import similarity
+print(similarity(np.ones((1, 2), np.float32), np.zeros((1, 2), np.float32)).item(), len(negated_l1.stats.cache_hits))
 """
 
 

@@ -1,15 +1,16 @@
 """Block DCT features (section 2.1)."""
 
+import math
 from functools import cache
 
 import numpy as np
 
 from sessvar_cli.arrays import Array, BadArgument, checked
 from sessvar_cli.kernels import blocks
-from sessvar_cli.kernels.simd import LANES
+from sessvar_cli.kernels.simd import aligned
 
 
-def dct_features(face: Array, block_size: int, n_dct: int, step: int = 1) -> Array:
+def dct_features(face: Array, block_size: int, n_dct: int, step: int = 1, appended: Array | None = None) -> Array:
     """The DCT of every block of a face, with each block and then each coefficient normalised.
 
     Args:
@@ -17,15 +18,18 @@ def dct_features(face: Array, block_size: int, n_dct: int, step: int = 1) -> Arr
         block_size: The side of a block, in pixels.
         n_dct: How many coefficients to keep, in zig-zag order, after the constant one.
         step: Pixels between blocks.
+        appended: Further values (T, A) to end each vector with, such as the block's position.
 
     Returns:
-        One float32 vector for each block, row by row, (T, n_dct).
+        One float32 vector for each block, row by row, (T, n_dct + A).
     """
     face = checked(face, "face", "H", "W")
     if min(block_size, n_dct, step) < 1 or block_size > min(face.shape) or n_dct >= block_size**2:
         raise BadArgument(f"{n_dct} coefficients of {block_size}-pixel blocks do not fit a face {face.shape}")
     face = np.ascontiguousarray(face, np.float64)
-    return blocks.standardise(blocks.transform(face, *_filters(block_size, n_dct), step), n_dct)
+    count = math.prod((side - block_size) // step + 1 for side in face.shape)
+    appended = np.empty((count, 0)) if appended is None else checked(appended, "appended", count, "A")
+    return blocks.transform(face, *_filters(block_size, n_dct), step, n_dct, np.ascontiguousarray(appended, np.float32))
 
 
 def block_centres(shape: tuple[int, int], block_size: int, step: int = 1) -> Array:
@@ -54,5 +58,6 @@ def _filters(block_size: int, n_dct: int) -> tuple[Array, Array]:
     """
     frequencies = np.array(zigzag(block_size)[1 : n_dct + 1]).T
     phase = np.pi * (np.arange(block_size)[:, None] + 0.5) / block_size
-    down, across = (np.pad(np.cos(phase * axis), [(0, 0), (0, -n_dct % LANES)]) for axis in frequencies)
+    down, across = aligned((2, block_size, n_dct + -n_dct % blocks.GROUP), np.float64)
+    down[:, :n_dct], across[:, :n_dct] = (np.cos(phase * axis) for axis in frequencies)
     return down, across

@@ -1,4 +1,4 @@
-"""The decorator for compiled kernels."""
+"""The decorators for compiled kernels."""
 
 import hashlib
 import logging
@@ -12,8 +12,12 @@ import llvmlite.binding
 import numba
 from numba.misc.appdirs import user_cache_dir
 
+from sessvar_cli.kernels import simd
+
 log = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., object])
+# Without numba's runtime a kernel cannot make arrays, counts no references, and compiles in half the time.
+OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def _cache_folder() -> str:
@@ -23,7 +27,7 @@ def _cache_folder() -> str:
     own file for changes.
     """
     root = numba.config.CACHE_DIR or user_cache_dir("sessvar")
-    flavour = hashlib.sha256(llvmlite.binding.get_host_cpu_features().flatten().encode())
+    flavour = hashlib.sha256(simd.FEATURES.encode())
     flavour.update(files(__package__).joinpath("simd.py").read_bytes())
     return str(Path(root, f"{llvmlite.binding.get_host_cpu_name()}-{flavour.hexdigest()[:8]}"))
 
@@ -41,9 +45,14 @@ def _announced(compile: Callable[..., object], *signature: object) -> object:
     return compile(*signature)
 
 
+def inlined(function: F) -> F:
+    """A part of a kernel in the same file."""
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function))
+
+
 def kernel(function: F) -> F:
-    """Compile on first use, release the GIL, allow reassociation, and keep the machine code on disk."""
-    compiled = numba.njit(nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")(function)
+    """Compile on first use, release the GIL, and keep the machine code on disk."""
+    compiled = numba.njit(nogil=True, **OPTIONS)(function)
     compiled._compiler.compile = partial(_announced, compiled._compiler.compile)  # called only if it is not on disk
     others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     try:

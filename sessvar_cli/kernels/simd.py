@@ -1,21 +1,115 @@
-"""Vector operations for kernels, where numba's own vectoriser gives up.
+"""A vector type for kernels, where numba's own vectoriser gives up.
 
-They are portable LLVM IR: it becomes AVX-512, AVX2 or NEON as the processor allows. Arrays must be
-C-contiguous and are addressed by flat index, without bounds checks.
+A vector takes +, -, * and / with another of its type, or with a number on its right. It is portable LLVM IR, and becomes
+AVX-512, AVX2 or NEON as the processor allows. Arrays must be C-contiguous, and are addressed by flat index without
+bounds checks.
 """
 
+import math
+import operator
 from typing import Any
 
+import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16  # values that add_scaled and column_sums handle at once
-WORD = 64  # values that maximum and mask_above handle at once
+from sessvar_cli.arrays import Array
+
+FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+LANES = 16 if "+avx512f" in FEATURES else 8  # float32 values in a register
+CACHE_LINE = 64
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, width: int) -> Any:
+def aligned(shape: tuple[int, ...], dtype: type = np.float32) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + CACHE_LINE, np.uint8)
+    skip = -spare.ctypes.data % CACHE_LINE
+    return spare[skip : skip + size].view(dtype).reshape(shape)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, width: int) -> None:
+        super().__init__(f"{width} x {dtype}")
+        self.dtype = dtype
+        self.width = width
+
+
+@register_model(Vector)
+class _InRegisters(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.width))
+
+
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, array: Any, width: Any) -> Any:
+    """`width` zeros of the array's type. The width must be a constant."""
+    kind = Vector(array.dtype, width.literal_value)
+    return kind(array, width), lambda context, *_: context.get_constant_null(kind)
+
+
+@intrinsic
+def load(_: Any, like: Any, array: Any, index: Any) -> Any:
+    """array[index : index + width], as wide as `like`"""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, args[1], args[2], like.width), align=1)
+
+    return Vector(array.dtype, like.width)(like, array, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """array[index : index + width] = vector, which is rounded if the array's type is narrower"""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], vector.width)
+        builder.store(builder.fptrunc(args[2], address.type.pointee), address, align=1)
+
+    return types.void(array, types.intp, vector), generate
+
+
+@intrinsic
+def at(_: Any, array: Any, index: Any) -> Any:
+    """One value, without the test for a negative index that numba would make"""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]]))
+
+    return array.dtype(array, types.intp), generate
+
+
+@intrinsic
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    """Lane by lane, of vectors that hold no NaN"""
+    return left(left, right), lambda _, builder, __, args: builder.select(builder.fcmp_ordered(">", *args), *args)
+
+
+@intrinsic
+def any_reaches(_: Any, vector: Any, floor: Any) -> Any:
+    """Whether vector >= floor in any lane"""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(vector.width))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(vector, floor), generate
+
+
+@intrinsic
+def where_reaches(_: Any, vector: Any, floor: Any, values: Any) -> Any:
+    """The values in the lanes where vector >= floor, and zero in the others"""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">=", *args[:2]), args[2], context.get_constant_null(values))
+
+    return values(vector, floor, values), generate
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, width: int) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     vector = ir.VectorType(context.get_data_type(kind.dtype), width)
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
@@ -27,79 +121,24 @@ def _broadcast(builder: Any, value: Any, width: int) -> Any:
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), width), None))
 
 
-@intrinsic
-def add_scaled(_: Any, target: Any, i: Any, source: Any, j: Any, factor: Any) -> Any:
-    """target[i : i + LANES] += factor * source[j : j + LANES]"""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        into = _pointer(context, builder, target, args[0], args[1], LANES)
-        values = builder.load(_pointer(context, builder, source, args[2], args[3], LANES), align=4)
-        product = builder.fmul(values, _broadcast(builder, args[4], LANES), flags=["contract"])
-        builder.store(builder.fadd(builder.load(into, align=4), product, flags=["contract"]), into, align=4)
-
-    return types.void(target, types.intp, source, types.intp, target.dtype), generate
-
-
-@intrinsic
-def column_sums(_: Any, target: Any, i: Any, source: Any, j: Any, taps: Any, k: Any, factor: Any) -> Any:
-    """target[i : i + LANES] = factor * sum over r of source[j + r * W :][:LANES] * taps[r, k : k + LANES]
-
-    W is the width of the matrix `taps`.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        into = _pointer(context, builder, target, args[0], args[1], LANES)
-        rows, width = cgutils.unpack_tuple(builder, context.make_array(taps)(context, builder, args[4]).shape)
-        scale = _broadcast(builder, args[6], LANES)
-        total = cgutils.alloca_once_value(builder, ir.Constant(scale.type, None))
-        with cgutils.for_range(builder, rows) as loop:
-            offset = builder.mul(loop.index, width)
-            left = _pointer(context, builder, source, args[2], builder.add(args[3], offset), LANES)
-            right = _pointer(context, builder, taps, args[4], builder.add(args[5], offset), LANES)
-            product = builder.fmul(builder.load(left, align=4), builder.load(right, align=4), flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        builder.store(builder.fmul(builder.load(total), scale), into, align=4)
-
-    return types.void(target, types.intp, source, types.intp, taps, types.intp, target.dtype), generate
-
-
-@intrinsic
-def maximum(_: Any, values: Any, start: Any, words: Any, stride: Any) -> Any:
-    """The greatest of `words` runs of WORD float32 that begin `stride` runs apart and hold no NaN"""
+def _define(operation: Any, instruction: str) -> None:
+    def result(left: Any, right: Any) -> Vector | None:
+        return left if isinstance(left, Vector) and (right == left or isinstance(right, types.Number)) else None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = _pointer(context, builder, values, args[0], args[1], WORD)
-        best = cgutils.alloca_once_value(builder, builder.load(first, align=4))
-        with cgutils.for_range(builder, args[2]) as loop:
-            run = builder.gep(first, [builder.mul(loop.index, args[3])])
-            old, new = builder.load(best), builder.load(run, align=4)
-            builder.store(builder.select(builder.fcmp_ordered(">", new, old), new, old), best)
-        kind = ir.FunctionType(ir.FloatType(), [ir.VectorType(ir.FloatType(), WORD)])
-        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fmax.v{WORD}f32")
-        return builder.call(reduce, [builder.load(best)], fastmath=["nnan"])
+        kind, other = signature.args
+        left, right = args
+        if other != kind:
+            right = _broadcast(builder, context.cast(builder, right, other, kind.dtype), kind.width)
+        return getattr(builder, instruction)(left, right, flags=["contract"])
 
-    return types.float32(values, types.intp, types.intp, types.intp), generate
+    type_callable(operation)(lambda _: result)
+    lower_builtin(operation, Vector, Vector)(generate)
+    lower_builtin(operation, Vector, types.Number)(generate)
 
 
-@intrinsic
-def mask_above(_: Any, values: Any, start: Any, threshold: Any) -> Any:
-    """A word whose bit k says whether values[start + k] >= threshold"""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = builder.load(_pointer(context, builder, values, args[0], args[1], WORD), align=4)
-        above = builder.fcmp_ordered(">=", word, _broadcast(builder, args[2], WORD))
-        return builder.bitcast(above, ir.IntType(WORD))
-
-    return types.int64(values, types.intp, values.dtype), generate
-
-
-@intrinsic
-def lowest_bit(_: Any, word: Any) -> Any:
-    """The position of the lowest set bit; WORD when there is none"""
-    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(0))
-
-
-@intrinsic
-def count_bits(_: Any, word: Any) -> Any:
-    """The number of set bits"""
-    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+_define(operator.add, "fadd")
+_define(operator.iadd, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

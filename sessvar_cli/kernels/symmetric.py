@@ -6,53 +6,55 @@ import numpy as np
 
 from sessvar_cli.arrays import Array
 from sessvar_cli.kernels.compiled import kernel
-from sessvar_cli.kernels.simd import LANES, add_scaled
+from sessvar_cli.kernels.simd import LANES, aligned, load, store, zeros
 
 DIRECT = 48  # the largest order that is inverted by elimination
 TOLERANCE = 1e-4
 CHUNK_BYTES = 1 << 20  # of full matrices in hand at once
 
 
-@kernel
 def pack(full: Array) -> Array:
     """(S, R, R) to (S, R(R + 1) / 2)"""
     count, order, _ = full.shape
     packed = np.empty((count, order * (order + 1) // 2), full.dtype)
-    for s in range(count):
-        for i in range(order):
-            row, into = full[s, i], packed[s, i * (i + 1) // 2 :]
-            for j in range(i + 1):
-                into[j] = row[j]
+    _pack(np.ascontiguousarray(full), packed)
     return packed
+
+
+@kernel
+def _pack(full: Array, packed: Array) -> None:
+    for s in range(len(full)):
+        for i in range(full.shape[1]):
+            for j in range(i + 1):
+                packed[s, np.uint64(i * (i + 1) // 2 + j)] = full[s, i, j]
 
 
 def unpack(packed: Array) -> Array:
     """(S, R(R + 1) / 2) to (S, R, R)"""
-    return _unpack(packed, isqrt(2 * packed.shape[1]))
+    order = isqrt(2 * packed.shape[1])
+    full = np.empty((len(packed), order, order), packed.dtype)
+    _unpack(np.ascontiguousarray(packed), full)
+    return full
 
 
 @kernel
-def _unpack(packed: Array, order: int) -> Array:
-    full = np.empty((len(packed), order, order), packed.dtype)
-    for s in range(len(packed)):
-        for i in range(order):
-            row, matrix = packed[s, i * (i + 1) // 2 :], full[s]
+def _unpack(packed: Array, full: Array) -> None:
+    for s in range(len(full)):
+        for i in range(full.shape[1]):
             for j in range(i + 1):
-                matrix[i, j] = row[j]
+                full[s, i, j] = packed[s, np.uint64(i * (i + 1) // 2 + j)]
             for j in range(i):
-                matrix[j, i] = row[j]
-    return full
+                full[s, j, i] = packed[s, np.uint64(i * (i + 1) // 2 + j)]
 
 
 @kernel
 def add_outer(packed: Array, vectors: Array) -> None:
     """Add v v' to each packed matrix, for vectors (S, R)."""
     for s in range(len(packed)):
-        vector = vectors[s]
-        for i in range(len(vector)):
-            into, factor = packed[s, i * (i + 1) // 2 :], vector[i]
+        for i in range(vectors.shape[1]):
+            factor = vectors[s, i]
             for j in range(i + 1):
-                into[j] += factor * vector[j]
+                packed[s, np.uint64(i * (i + 1) // 2 + j)] += factor * vectors[s, j]
 
 
 def diagonal(order: int) -> Array:
@@ -93,29 +95,41 @@ def _schur(full: Array) -> Array:
     return full
 
 
-@kernel
 def _eliminate(full: Array) -> Array:
-    """Gauss-Jordan elimination in place. Positive definite matrices need no pivoting."""
+    """Invert in place by Gauss-Jordan elimination. Positive definite matrices need no pivoting."""
     count, order, _ = full.shape
-    stride = -(-order // LANES) * LANES
-    work, pivot_row = np.zeros((order, stride), full.dtype), np.zeros(stride, full.dtype)
-    factors = np.empty(order, full.dtype)
-    for s in range(count):
-        for i in range(order):
-            for j in range(order):
-                work[i, j] = full[s, i, j]
-        for k in range(order):
-            for i in range(order):
-                factors[i], work[i, k] = -work[i, k], 0
-            work[k, k] = 1
-            scale = -1 / factors[k]
-            for j in range(stride):
-                pivot_row[j], work[k, j] = work[k, j] * scale, 0
-            factors[k] = 1
-            for lane in range(0, stride, LANES):
-                for i in range(order):
-                    add_scaled(work, i * stride + lane, pivot_row, lane, factors[i])
-        for i in range(order):
-            for j in range(order):
-                full[s, i, j] = work[i, j]
+    for start in range(0, count, LANES):
+        some = full[start : start + LANES]
+        across = aligned((order, order, LANES))
+        across[..., : len(some)] = some.transpose(1, 2, 0)
+        across[..., len(some) :] = across[..., :1]
+        _sweep(across)
+        some[:] = across[..., : len(some)].transpose(2, 0, 1)
     return full
+
+
+@kernel
+def _sweep(matrices: Array) -> None:
+    """Invert (R, R, LANES): one matrix in each lane. Only the lower triangle is read, and the upper is scratch."""
+    order = len(matrices)
+    zero = zeros(matrices, LANES)
+    row = order * LANES
+    for k in range(order):
+        inverse = (zero + 1) / load(zero, matrices, k * row + k * LANES)
+        for j in range(k + 1, order):  # row k, whole
+            store(matrices, k * row + j * LANES, load(zero, matrices, j * row + k * LANES))
+        for i in range(order):
+            if i != k:
+                factor = load(zero, matrices, k * row + i * LANES) * inverse
+                for j in range(0, (i + 1) * LANES, LANES):
+                    entry = load(zero, matrices, i * row + j) - factor * load(zero, matrices, k * row + j)
+                    store(matrices, i * row + j, entry)
+        for j in range(order):
+            scaled = load(zero, matrices, k * row + j * LANES) * inverse
+            store(matrices, max(j, k) * row + min(j, k) * LANES, scaled)
+        store(matrices, k * row + k * LANES, zero - inverse)
+    for i in range(order):
+        for j in range(i + 1):
+            entry = zero - load(zero, matrices, i * row + j * LANES)
+            store(matrices, i * row + j * LANES, entry)
+            store(matrices, j * row + i * LANES, entry)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sessvar_cli.arrays import Array, ArrayModel, BadArgument
-from sessvar_cli.kernels.posteriors import CUT, aligned_zeros, weighted_sums
-from sessvar_cli.kernels.simd import WORD
+from sessvar_cli.kernels.posteriors import CUT, IMPOSSIBLE, Mixture, weighted_sums
+
+APART = 10  # where the means vary this much more than a component does, one dimension can rule components out
 
 
 class Moments(NamedTuple):
@@ -31,39 +32,32 @@ class GMM(ArrayModel):
         return (self.weights @ self.means).astype(np.float32)
 
     @cached_property
-    def natural(self) -> Array:
-        """log(weight x density) = [1, o, o^2] @ natural, in panels (1 + 2M, WORD) of components.
-
-        The last panel is filled up with impossible components.
-        """
-        (components, dims), means = self.means.shape, self.means - self.centre
-        log_norm = np.log(2 * np.pi * self.variances) + means**2 / self.variances
-        rows = np.zeros((components + -components % WORD, 1 + 2 * dims))
-        rows[:components] = np.column_stack(
-            [np.log(self.weights) - log_norm.sum(1) / 2, means / self.variances, -0.5 / self.variances]
+    def _for_kernel(self) -> Mixture:
+        means = self.means - self.centre
+        peaks = np.log(self.weights) - np.log(2 * np.pi * self.variances).sum(1) / 2
+        scales = np.sqrt(0.5 / self.variances)
+        scalings = np.stack([scales, -scales * means], axis=2).astype(np.float32)
+        axes = np.flatnonzero(self.weights @ means**2 > APART * (self.weights @ self.variances))
+        return Mixture(
+            centre=self.centre,
+            peaks=np.append(peaks, IMPOSSIBLE).clip(IMPOSSIBLE).astype(np.float32),
+            scalings=np.pad(scalings, [(0, 1), (0, 0), (0, 0)]),
+            axes=axes,
+            along=np.ascontiguousarray(scalings[:, axes].transpose(1, 2, 0)),
         )
-        rows[components:, 0] = -1e30
-        panels = aligned_zeros(rows.size).reshape(-1, 1 + 2 * dims, WORD)
-        panels[:] = rows.reshape(len(panels), WORD, -1).mT
-        return panels
 
     def moments(self, vectors: Array, order: int, regions: Array | None = None, cut: float = CUT) -> Moments:
         """Sums of powers up to `order` (-1 for none) of vectors (T, M). A cut of 0 assigns as k-means does."""
-        components, dims = self.means.shape
+        dims = self.means.shape[1]
         vectors = np.ascontiguousarray(vectors, np.float32)
         if vectors.ndim != 2 or vectors.shape[1] != dims:
             raise BadArgument(f"expected vectors of shape (T, {dims}), not {vectors.shape}")
         if not np.isfinite(np.vdot(vectors, vectors)):  # faster than looking at each
             raise BadArgument("vectors must hold finite numbers, whose squares are finite in float32")
-        if regions is None:
-            regions = np.empty(0, np.uint8)
-        elif len(regions) != len(vectors):
+        regions = np.zeros(len(vectors), np.uint8) if regions is None else regions.astype(np.uint8)
+        if regions.shape != (len(vectors),):
             raise BadArgument(f"{len(regions)} regions do not match {len(vectors)} vectors")
-        regions = regions.astype(np.uint8)
-        counts = np.zeros((int(regions.max(initial=0)) + 1, len(self.natural) * WORD))
-        width = max(0, 1 + order * dims)
-        sums, total = weighted_sums(vectors, self.centre, self.natural, min(cut, CUT), width, regions, counts)
-        return Moments(sums[:components], counts[:, :components], total)
+        return Moments(*weighted_sums(self._for_kernel, vectors, regions, max(0, 1 + order * dims), min(cut, CUT)))
 
     def log_likelihood(self, vectors: Array) -> float:
         """The logarithm of eq. 1, summed over vectors (T, M)."""

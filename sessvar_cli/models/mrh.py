@@ -14,4 +14,6 @@ def histograms(region_counts: Array) -> Array:
 
 def similarity(models: Array, probes: Array) -> Array:
     """Eq. 15 for every pair, negated so that a high score means a match."""
-    return negated_l1(models, probes)
+    scores = np.empty((len(models), len(probes)), np.float32)
+    negated_l1(models, probes, scores)
+    return scores

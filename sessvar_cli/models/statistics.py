@@ -29,7 +29,7 @@ class Statistics:
         if offsets.shape[1:] != self.first.shape[1:] or rows.max(initial=-1) >= len(offsets):
             raise ValueError(f"offsets {offsets.shape} do not match statistics {self.first.shape}")
         shifted = np.empty_like(self.first)
-        subtract_offsets(self.first, self.counts, offsets, rows, shifted)
+        subtract_offsets(self.first, self.counts, np.ascontiguousarray(offsets, np.float32), rows, shifted)
         return Statistics(self.counts, shifted)
 
     def summed(self, owner: Array) -> "Statistics":

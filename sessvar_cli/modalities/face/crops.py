@@ -56,8 +56,8 @@ class BlockDct(FaceCrop):
         return self.keys("features")
 
     def extract(self, signal: Array) -> Array:
-        vectors = dct.dct_features(signal, self.features.block_size, self.features.n_dct, self.features.step)
-        return np.hstack([vectors, self._positions]) if self.features.position else vectors
+        positions = self._positions if self.features.position else None
+        return dct.dct_features(signal, self.features.block_size, self.features.n_dct, self.features.step, positions)
 
     @property
     def dimensions(self) -> int:
