@@ -8,7 +8,7 @@ norm: s
 # Each training recording is also heard through another microphone, in a noisy room, and over another line.
 augment: {copies: 3}
 
-ubm: {components: 128, vectors: 250000, iterations: 10}
+ubm: {components: 128, vectors: 250000, iterations: 10, thinning: false}
 isv: {n_x: 40, iterations: 5}
 jfa: {n_x: 10, n_y: auto, learn_d: false}
 net: {epochs: 16}

@@ -4,7 +4,7 @@
 extends: speech
 database: voxceleb1
 systems: [plda]
-ubm: {components: 512, vectors: 1000000}
+ubm: {components: 512, vectors: 1000000, thinning: true}
 isv: {n_x: auto}
 jfa: {n_x: auto}
 net: {width: 64, blocks: 3, frames: 300, epochs: 10, batch: 64, learning_rate: 0.002}

@@ -52,6 +52,7 @@ def test_kill_9_at_50_random_moments(study, reference, rng):
 def test_a_signal_stops_cleanly_and_training_resumes(study, stop):
     running = busy_run(study, "--set", "ubm.iterations=1000")
     while not list(study.work.glob("train-ubm/*/checkpoint.h5")):
+        assert running.poll() is None
         time.sleep(0.001)
     running.send_signal(stop)
     log = running.communicate()[1]

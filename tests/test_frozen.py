@@ -89,7 +89,7 @@ def test_inspect_reads_every_artifact_and_every_file(old):
 
 def test_run_redoes_nothing_before_znorm_and_gives_the_same_raw_rates(old):
     before = artifact_files(old.work)
-    rows = old.rows("--jobs", 1)
+    rows = old.rows("--jobs", 1, ubm__thinning=False)
     after = artifact_files(old.work)
     changed = {path.parts[0] for path in before | after if before.get(path) != after.get(path)}
     assert changed <= set(MAY_BE_REDONE)
@@ -100,7 +100,7 @@ def test_a_recorded_sweep_reaches_the_report(old):
     (record,) = old.work.glob("sweeps/*.json")
     content = record.read_bytes()
     for n_x in (2, 3):
-        old("run", "--system", "isv", "--jobs", 1, isv__n_x=n_x)
-    old("report", "--system", "isv", "-o", old.root / "report.html", "--jobs", 1)
+        old("run", "--system", "isv", "--jobs", 1, isv__n_x=n_x, ubm__thinning=False)
+    old("report", "--system", "isv", "-o", old.root / "report.html", "--jobs", 1, ubm__thinning=False)
     assert "Sweep of isv.n_x" in (old.root / "report.html").read_text()
     assert record.read_bytes() == content

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sessvar_cli.errors import UserError
 from sessvar_cli.models import mrh, ubm
 from sessvar_cli.models.corpus import Corpus
+from sessvar_cli.models.gmm import GMM
 
 
 def trained(vectors, components, batches=1, **options):
@@ -29,6 +30,22 @@ def test_statistics_against_float64(components, dims, size, seed):
     assert gmm.log_likelihood(vectors) == pytest.approx(oracles.log_likelihood(gmm, vectors), rel=1e-4, abs=1e-4)
 
 
+@given(components=st.integers(1, 200), size=st.integers(1, 400), cut=st.sampled_from([0, 13]), seed=st.integers(0, 99))
+def test_ruling_components_out_by_position_changes_nothing(components, size, cut, seed):
+    rng = np.random.default_rng(seed)
+    gmm, vectors = oracles.random_gmm(rng, components, 5), rng.standard_t(3, (size, 5)).astype(np.float32)
+    gmm.means[:, 0], vectors[:, 0] = rng.uniform(-40, 40, components), np.linspace(-45, 45, size)
+    posteriors = oracles.posteriors(gmm, vectors)
+    expected = posteriors.sum(0) if cut else np.bincount(posteriors.argmax(1), minlength=components)
+    assert gmm.moments(vectors, 1, cut=cut).counts == pytest.approx(expected, rel=1e-3, abs=2e-3)
+
+
+def test_narrow_components_far_from_the_centre_keep_their_accuracy(rng):
+    gmm = GMM(np.full(4, 0.25), np.array([[-14.0], [-13.98], [13.98], [14]]), np.full((4, 1), 5e-4))
+    vectors = (rng.choice(gmm.means, 500) + rng.normal(0, 0.02, (500, 1))).astype(np.float32)
+    assert oracles.relative_error(gmm.statistics(vectors)[0], oracles.statistics(gmm, vectors)[0]) < 1e-4
+
+
 def test_long_samples_and_distant_features_keep_their_accuracy(rng):
     gmm = oracles.random_gmm(rng, 8, 4)
     gmm, vectors = (replace(gmm, means=gmm.means + 3000), (rng.normal(size=(200_000, 4)) + 3000).astype(np.float32))
@@ -45,10 +62,21 @@ def test_shapes_are_checked_before_the_kernel_sees_them(rng):
 
 def test_the_likelihood_never_falls(rng):
     vectors = (rng.normal(size=(4000, 5)) + 2 * rng.integers(0, 2, (4000, 5))).astype(np.float32)
-    models, history = trained(vectors, 12, kmeans_iterations=3)
+    models, history = trained(vectors, 12, kmeans_iterations=3, thinning=False)
     exact = [oracles.log_likelihood(gmm, vectors) / len(vectors) for gmm in models[2:]]
     assert np.diff(exact).min() > -1e-6
     assert history[3:] == pytest.approx(exact[:-1], abs=1e-4)
+
+
+def test_thinning_is_as_good_for_a_fraction_of_the_work(rng, monkeypatch):
+    vectors = (rng.standard_t(4, (40_000, 6)) + 3 * rng.integers(0, 2, (40_000, 6))).astype(np.float32)
+    seen, moments = [], GMM.moments
+    monkeypatch.setattr(GMM, "moments", lambda gmm, some, **how: seen.append(len(some)) or moments(gmm, some, **how))
+    thinned = trained(vectors, 16, batches=3)[0][-1]
+    assert sum(seen[-3:]) == len(vectors) > sum(seen) / 5
+    whole = trained(vectors, 16, thinning=False)[0][-1]
+    assert oracles.log_likelihood(thinned, vectors) == pytest.approx(oracles.log_likelihood(whole, vectors), rel=0.01)
+    assert thinned.weights.min() * len(vectors) > 2
 
 
 def test_planted_components_are_recovered_whatever_the_batches(rng):

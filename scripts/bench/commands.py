@@ -1,9 +1,7 @@
 """The real commands, from start to exit."""
 
-import json
 import os
 import shutil
-import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,7 +17,6 @@ from sessvar_cli.protocols.lists import Entry, Lists
 from sessvar_cli.workspace import files
 
 STAGES = ("preprocess", "train-ubm", "stats", "train-isv", "enroll", "score", "znorm", "evaluate")
-RELEASE = "fd8c998"  # 0.1.0
 
 
 def whole_runs(bench):
@@ -70,40 +67,6 @@ def _probes(bench, models):
         model = sessvar_cli.load(path)
         detected = milliseconds(model, [file for file, _ in probes]) if find_spec("dlib") else ""
         row(f"`{name}`", milliseconds(model, probes), detected)
-
-
-def against_release(bench):
-    """Release 0.1.0 comes from this checkout's history. Both versions first compile their kernels on a small run."""
-    table(
-        "Whole runs on MUCT against release 0.1.0",
-        "Recipe",
-        "Version",
-        "Seconds",
-        "Peak GB",
-        "Work folder, GB",
-        "Eval HTER",
-    )
-    release = bench.scratch / "release"
-    release.mkdir()
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=Path(__file__).parents[2], capture_output=True)
-    if archive.returncode:
-        row("skipped: needs the git history", "", "", "", "", "")
-        return
-    subprocess.run(["tar", "x", "-C", release], input=archive.stdout, check=True)
-    for name in ("configs", "protocols"):
-        (release / name).rename(release / f"sessvar_{name}")
-    small = ["--set", "features.step=8", "--set", "ubm.components=8", "--set", "ubm.iterations=1"]
-    for recipe in ("paper", "faces"):
-        for version, folder in (("0.1.0", release), ("this", bench.scratch)):
-            work = bench.scratch / "compared"
-            arguments = ["run", recipe, *bench.arguments[1:5], "--work", work, "--json"]
-            for extra in (small, []) if recipe == "paper" else ([],):
-                shutil.rmtree(work, ignore_errors=True)
-                cost = sessvar(*arguments, *extra, cwd=folder)
-            size = sum(path.stat().st_size for path in work.rglob("*.h5")) / 1e9
-            (hter,) = [one["eval_hter"] for one in json.loads(cost.output) if one["selected"]]
-            row(f"`{recipe}`", version, cost.seconds, cost.gigabytes, size, hter)
-    shutil.rmtree(work)
 
 
 def front_end(bench):
@@ -220,49 +183,6 @@ def at_scale(bench):
     ):
         cost = sessvar(command, *large, *extra)
         row(f"`{command}`", cost.seconds, "", "", cost.gigabytes, "")
-    shutil.rmtree(folder)
-
-
-def many_trials(bench):
-    """2,500 models against 20,000 probes, with tiny features so that only the trials are large."""
-    folder, rng, listed = bench.scratch / "trials", np.random.default_rng(0), Lists()
-    (folder / "data").mkdir(parents=True, exist_ok=True)
-    for person in range(2550):
-        centre = rng.normal(size=8)
-        for shot in range(9):
-            np.save(folder / f"data/{person}-{shot}.npy", centre + 2 * rng.normal(size=(20, 8)))
-            name = lists.TRAIN if person >= 2500 else f"dev/{lists.PROBES if shot else lists.MODELS}"
-            listed.add(name, Entry(f"{person}-{shot}.npy", str(person)))
-    listed.entries |= dict.fromkeys((f"train/{lists.T_MODELS}", f"train/{lists.Z_PROBES}"), listed.entries[lists.TRAIN])
-    lists.write(listed, folder / "protocol")
-    options = [
-        "paper",
-        "--data",
-        folder / "data",
-        "--protocol",
-        folder / "protocol",
-        "--work",
-        folder / "work",
-        "--system",
-        "gmm",
-        "--set",
-        "modality=features",
-        "--set",
-        "ubm.components=4",
-    ]
-    sessvar("run", *options, "--until", "enroll")
-    table("50 million trials", "Command", "Seconds", "Peak GB")
-    for stage in ("score", "znorm"):
-        row(f"`{stage}`", *sessvar(stage, *options)[:2])
-    cost = sessvar("evaluate", *options, "--json")
-    result = json.loads(cost.output)[0]
-    assert result["dev_genuine"] + result["dev_impostor"] == 50_000_000
-    row("`evaluate`, raw and normalised", *cost[:2])
-    row(
-        "`export` as 4 columns",
-        *sessvar("export", *options, "--set", "norm=none", "--format", "4col", "-o", folder)[:2],
-    )
-    row("`evaluate --dev FILE`", *sessvar("evaluate", "--dev", folder / "gmm-none/scores-dev.4col")[:2])
     shutil.rmtree(folder)
 
 

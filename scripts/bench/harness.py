@@ -22,14 +22,17 @@ from sessvar_cli.workspace.executors import Executor
 
 MEASURED = (
     "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:]); "
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(code)"
+    "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_maxrss, used.ru_utime + used.ru_stime); "
+    "sys.exit(code)"
 )
+RELEASE = "fd8c998"  # 0.1.0
 
 
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float
     output: str
+    cpu_seconds: float
 
 
 @dataclass
@@ -51,6 +54,20 @@ class Bench:
         config = load("paper", {"data": self.muct, "database": "muct", "work": self.scratch / "muct"} | keys)
         Runner(self.executor).run((experiment := Experiment(config)).stage(until))
         return experiment
+
+    @cached_property
+    def versions(self):
+        """The folder to run each version in. Release 0.1.0 comes from this checkout's history, if it has one."""
+        archive = subprocess.run(["git", "archive", RELEASE], cwd=Path(__file__).parents[2], capture_output=True)
+        if archive.returncode:
+            print("Release 0.1.0 is skipped: it needs the git history.")
+            return {"this": self.scratch}
+        release = self.scratch / "release"
+        release.mkdir()
+        subprocess.run(["tar", "x", "-C", release], input=archive.stdout, check=True)
+        for name in ("configs", "protocols"):
+            (release / name).rename(release / f"sessvar_{name}")
+        return {"0.1.0": release, "this": self.scratch}
 
     @cached_property
     def ubm(self):
@@ -95,8 +112,13 @@ def sessvar(*arguments, **options):
     result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     if result.returncode:
         raise SystemExit(result.stderr)
-    output, _, peak = result.stdout.rstrip().rpartition("\n")
-    return Cost(time.perf_counter() - start, int(peak) * 1024 / 1e9, output)
+    output, _, usage = result.stdout.rstrip().rpartition("\n")
+    peak, cpu_seconds = map(float, usage.split())
+    return Cost(time.perf_counter() - start, peak * 1024 / 1e9, output, cpu_seconds)
+
+
+def megabytes(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*.h5")) / 1e6
 
 
 def fastest(function, repeats=3):

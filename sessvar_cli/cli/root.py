@@ -1,9 +1,13 @@
 """The `sessvar` group: its sections of commands, its logging, and how failures end."""
 
+import atexit
+import ctypes
 import errno
+import gc
 import io
 import logging
 import os
+import platform
 import signal
 import sys
 from collections import Counter
@@ -20,6 +24,8 @@ THREAD_COUNTS = (
     "OPENBLAS_NUM_THREADS",
     "OPENCV_FOR_THREADS_NUM",
 )  # each worker takes one core
+# glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD. Otherwise each large array is faulted in page by page.
+MALLOC = {-1: 256 << 20, -2: 64 << 20, -3: 32 << 20}
 CURES = {
     errno.ENOSPC: "Free some space ('sessvar gc' can), or use another --work folder. Finished work is kept.",
     errno.EDQUOT: "Free some quota ('sessvar gc' can), or use another --work folder. Finished work is kept.",
@@ -87,6 +93,11 @@ def _as_a_program() -> Iterator[None]:
     """The process-wide settings, which only the command line may make."""
     for name in THREAD_COUNTS:
         os.environ.setdefault(name, "1")
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, size in MALLOC.items():
+            ctypes.CDLL(None).mallopt(parameter, size)
+    gc.set_threshold(2000, 10, 1000)  # full collections, which a long protocol makes slow, become rare
+    atexit.register(gc.freeze)  # the last collection would take a quarter of a second
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")  # a file name that is not UTF-8 prints as its own bytes
     logger = logging.getLogger("sessvar_cli")

@@ -43,6 +43,7 @@ class Ubm(Section):
     subset: Annotated[str, Lower] | None = None
     kmeans_iterations: Iterations = 10
     iterations: Iterations = 25
+    thinning: bool = True
     variance_floor: Positive = 5e-4
 
 

@@ -23,10 +23,10 @@ from sessvar_cli.experiments.graph import Experiment
 from sessvar_cli.protocols.protocol import Protocol, Sample
 from sessvar_cli.scoring.calibration import Calibration
 from sessvar_cli.scoring.normalisation import USES_T_MODELS, USES_Z_PROBES
-from sessvar_cli.stages.matching import Score, prepare
 from sessvar_cli.stages.normalising import RawScores, Znorm, loader
 from sessvar_cli.stages.reading import Sources
 from sessvar_cli.stages.runner import Runner
+from sessvar_cli.stages.scoring import Score, prepare
 from sessvar_cli.stages.shards import SHARD_SAMPLES
 from sessvar_cli.systems import bundle
 from sessvar_cli.systems.packed import Packed

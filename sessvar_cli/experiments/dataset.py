@@ -1,6 +1,6 @@
 """The config's protocol, checked, with every sample's file found and fingerprinted."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from sessvar_cli.protocols.copies import Copies
 from sessvar_cli.protocols.lists import Entry, Lists
 from sessvar_cli.protocols.locating import Locator, require_folder, suffix_of, without_suffix
 from sessvar_cli.protocols.protocol import Protocol, Sample, assemble
+from sessvar_cli.stages.shards import SampleSet
 from sessvar_cli.workspace import digests
 
 KEYS = ("data", "protocol", "database", "annotations", "modality", "cropped", "skip_unreadable", "cohort", "work")
@@ -29,6 +30,7 @@ class Dataset:
     problems: list[str]
     folds: dict[str, Protocol] = field(default_factory=dict)
     originals: dict[Sample, Sample] = field(default_factory=dict)  # of each copy
+    sets: dict[Hashable, list[SampleSet]] = field(default_factory=dict)  # kept here for all experiments on it
 
     def lacks_without(self, failed: Collection[str]) -> list[str]:
         """The problems that arise if the samples with these ids cannot be acquired."""
@@ -72,7 +74,7 @@ def of_lists(config: Config, listed: Lists) -> Dataset:
     problems += finder.problems()
     complete = not problems  # otherwise counts of trials would mislead
     samples = list(dict.fromkeys(sample for protocol in protocols.values() for sample in protocol.origins))
-    contents = finder.contents({sample.file for sample in samples})
+    contents = finder.contents(dict.fromkeys(sample.file for sample in samples))
     alike = finder.copies(samples, contents)
     eyeless = {sample.id for sample in samples if not sample.marks} if config.needs_eyes else set()
     for name, protocol in protocols.items():

@@ -12,8 +12,9 @@ from sessvar_cli.modalities.extraction import FrontEnd
 from sessvar_cli.protocols.checks import count_trials
 from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.stages.encoding import Encode
-from sessvar_cli.stages.matching import Enroll, Score
+from sessvar_cli.stages.matching import Enroll
 from sessvar_cli.stages.reading import Sources
+from sessvar_cli.stages.scoring import Score
 from sessvar_cli.stages.shards import SampleSet
 from sessvar_cli.stages.signals import Extract, ExtractAugmented, Preprocess
 from sessvar_cli.systems.base import System

@@ -20,10 +20,11 @@ from sessvar_cli.stages.catalogue import STAGES, in_order, position
 from sessvar_cli.stages.encoding import Encode
 from sessvar_cli.stages.evaluating import Evaluate, EvaluateFolds, Evaluation
 from sessvar_cli.stages.learning import Train
-from sessvar_cli.stages.matching import Blueprint, Enroll, Score
+from sessvar_cli.stages.matching import Blueprint, Enroll
 from sessvar_cli.stages.normalising import Calibrate, Znorm
 from sessvar_cli.stages.reading import Sources
 from sessvar_cli.stages.scatter import Analyze
+from sessvar_cli.stages.scoring import Score
 from sessvar_cli.stages.shards import PerSample, SampleSet
 from sessvar_cli.stages.signals import CheapExtract, Extract, ExtractAugmented, ImportFeatures, Preprocess
 from sessvar_cli.systems.base import System, declare
@@ -44,7 +45,6 @@ class Experiment:
             self.data = replace(self.data, protocol=_fold(self.data, config.fold))
         self._artifacts = {} if shared is None else shared
         self._raw: dict[str, Score] = {}
-        self._sets: dict[tuple[str | None, bool], list[SampleSet]] = {}
 
     @cached_property
     def folds(self) -> dict[str, "Experiment"]:
@@ -52,7 +52,6 @@ class Experiment:
         folds = {}
         for number, name in enumerate(() if self.config.fold else self.data.folds, 1):
             folds[name] = Experiment(self.config.model_copy(update={"fold": number}), self.data, self._artifacts)
-            folds[name]._sets = self._sets
         return folds
 
     @cached_property
@@ -201,14 +200,15 @@ class Experiment:
     def _sample_sets(self, ubm_subset: str | None, opened: bool) -> list[SampleSet]:
         if ubm_subset and not self._protocol.train.get(ubm_subset):
             raise UserError(f"The protocol has no list train/{ubm_subset}.csv. Add it, or set ubm.subset=null.")
-        if (ubm_subset, opened) not in self._sets:
+        key = ubm_subset, opened, self.config.degrade != Degrade()
+        if key not in self.data.sets:
             contents = self.data.contents if opened else None
             if self.data.folds:
                 sets = [shards.of_folds(map(self._altered, self.data.folds.values()), contents)]
             else:
                 sets = shards.split(self._protocol, ubm_subset, contents)
-            self._sets[ubm_subset, opened] = sets
-        return self._sets[ubm_subset, opened]
+            self.data.sets[key] = sets
+        return self.data.sets[key]
 
     @cached_property
     def _width(self) -> int:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,8 @@ from sessvar_cli.errors import UserError
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-BATCH = 2_000_000  # lines that are written at a time
+BATCH = 1_000_000  # lines that are written at a time
+AHEAD = 8  # batches that may wait in temporary files
 JOINT = "\x1f"  # between the cells of a group of columns
 
 
@@ -85,22 +87,30 @@ def write(path: Path, columns: Sequence[Coded | Array], delimiter: str, header: 
     texts = [_texts(column, delimiter) if isinstance(column, Coded) else None for column in columns]
     arrays = [column.codes if isinstance(column, Coded) else column for column in columns]
     options = f"FORMAT csv, HEADER false, DELIMITER '{delimiter}', QUOTE '', ESCAPE '', NULLSTR 'nan'"
-    with _connection() as (database, scratch), path.open("wb") as file:
+
+    def formatted(start: int) -> Path:
+        batch = {}
+        for at, (text, array) in enumerate(zip(texts, arrays, strict=True)):
+            values = array[start : start + BATCH]
+            batch[f"c{at}"] = np.ascontiguousarray(values) if text is None else text[values]
+        part = scratch.with_suffix(f".{start}")
+        with database.cursor() as cursor:
+            try:
+                cursor.register("batch", batch).execute(f"COPY batch TO {_literal(str(part))} ({options})")
+            except duckdb.IOException as error:
+                raise UserError(f"Cannot write to {part.parent}. Make room there, or set TMPDIR.") from error
+        return part
+
+    # While DuckDB formats one batch, Python gathers the next and appends the last.
+    with _connection() as (database, scratch), path.open("wb") as file, ThreadPoolExecutor(2) as threads:
         if header:
             file.write(f"{delimiter.join(header)}\n".encode())
-        for start in range(0, len(arrays[0]), BATCH):
-            batch = {}
-            for at, (text, array) in enumerate(zip(texts, arrays, strict=True)):
-                values = array[start : start + BATCH]
-                batch[f"c{at}"] = np.ascontiguousarray(values) if text is None else text[values]
-            database.register("batch", batch)
-            try:
-                database.execute(f"COPY batch TO {_literal(str(scratch))} ({options})")
-            except duckdb.IOException as error:
-                raise UserError(f"Cannot write to {scratch.parent}. Make room there, or set TMPDIR.") from error
-            with scratch.open("rb") as lines:
-                shutil.copyfileobj(lines, file, 1 << 20)
-            scratch.unlink()
+        starts = range(0, len(arrays[0]), BATCH)
+        for first in range(0, len(starts), AHEAD):
+            for part in threads.map(formatted, starts[first : first + AHEAD]):
+                with part.open("rb") as lines:
+                    shutil.copyfileobj(lines, file, 1 << 20)
+                part.unlink()
 
 
 def _texts(column: Coded, delimiter: str) -> Array:

@@ -48,8 +48,7 @@ def table(lines: Iterable[str], is_header: Callable[[Sequence[str]], bool]) -> t
 def rows(lines: Iterable[str], delimiter: str, above: int = 0) -> Rows:
     """The rows that are not blank, of lines that have `above` others before them."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    numbered = ((above + reader.line_num, _cleaned(row)) for row in reader)
-    return ((number, cells) for number, cells in numbered if any(cells))
+    return ((above + reader.line_num, cells) for cells in map(_cleaned, reader) if any(cells))
 
 
 def column_name(cell: str) -> str:
@@ -65,11 +64,11 @@ def records(
     for number, cells in rows:
         if any(cells[len(header) :]):
             problems.append(f"{origin}:{number}: more cells than the header has. Quote cells that hold a separator.")
-        else:
-            yield (
-                f"{origin}:{number}",
-                {name: cell for name, cell in zip(header, cells, strict=False) if name and cell},
-            )
+            continue
+        named = dict(zip(header, cells, strict=False))
+        if "" in cells or "" in named:
+            named = {name: cell for name, cell in named.items() if name and cell}
+        yield f"{origin}:{number}", named
 
 
 def words(lines: Iterable[str]) -> Rows:

@@ -5,7 +5,9 @@ for each dimension, as a matrix product with [o, o^2] would, but without that pr
 components matter to a strip of neighbouring vectors, and only those reach the exponentials and the sums.
 """
 
-from typing import NamedTuple
+import threading
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,18 +48,36 @@ class _Scratch(NamedTuple):
 def weighted_sums(
     mixture: Mixture, vectors: Array, regions: Array, width: int, cut: float
 ) -> tuple[Array, Array, float]:
-    """Posterior-weighted sums of the first `width` of [1, o, o^2], for float32 vectors (T, M) in regions (T,).
+    """Posterior-weighted sums of the first `width` of [1, o, o^2], for float32 vectors (T, M).
 
+    `regions` (T,) is in uint8, or empty for a single one.
     Returns the sums (C, width), each region's counts (G, C), and the total log-likelihood.
     """
     components = len(mixture.peaks) - 1
+    scratch = _scratch(threading.get_ident(), components, len(mixture.centre), width)
+    order, ends = _sorted(regions.tobytes()) if regions.size else (regions.astype(int), np.array([len(vectors)]))
+    sums = np.zeros((components, width))
+    counts = np.zeros((len(ends), components))
+    return sums, counts, _accumulate(mixture, vectors, order, ends, np.float32(cut), scratch, sums, counts)
+
+
+@lru_cache(8)
+def _sorted(regions: bytes) -> tuple[Array, Array]:
+    """The order that sorts the vectors by region, and where each region ends in it. All faces have the same."""
+    numbers = np.frombuffer(regions, np.uint8)
+    return numbers.argsort(kind="stable"), np.bincount(numbers).cumsum()
+
+
+@lru_cache(256)
+def _scratch(thread: int, components: int, dims: int, width: int) -> _Scratch:
+    """Kept for each thread: making it takes a tenth as long as a face's statistics, and holds the GIL."""
     stride = -(-width // LANES) * LANES
     listed = components + ROWS
-    scratch = _Scratch(
-        columns=aligned((max(stride, 1 + 2 * len(mixture.centre)), TILE)),
+    return _Scratch(
+        columns=aligned((max(stride, 1 + 2 * dims), TILE)),
         rows=aligned((LANES, stride)),
         bounds=np.zeros(components, np.float32),
-        computed=np.arange(listed).clip(max=components),
+        computed=np.zeros(listed, np.int64),
         logs=aligned((listed, TILE)),
         best=np.zeros(TILE, np.float32),
         kept=np.zeros(listed, np.int64),
@@ -65,23 +85,26 @@ def weighted_sums(
         totals=np.zeros(LANES, np.float32),
         recent=aligned((components + 1, stride)),
     )
-    ends = np.bincount(regions, minlength=1).cumsum()
-    sums = np.zeros((components, width))
-    counts = np.zeros((len(ends), components))
-    total = _accumulate(mixture, vectors, regions.argsort(kind="stable"), ends, np.float32(cut), scratch, sums, counts)
-    sums[:, :1] = counts.sum(0)[:, None]
-    return sums, counts, total
 
 
 @kernel
 def _accumulate(
-    mixture: Mixture, vectors: Array, order: Array, ends: Array, cut: float, scratch: _Scratch, sums: Array, counts: Array
+    mixture: Mixture,
+    vectors: Array,
+    order: Array,
+    ends: Array,
+    cut: np.float32,
+    scratch: _Scratch,
+    sums: Array,
+    counts: Array,
 ) -> float:
     """A tile holds vectors of one region, whose end in `order` is given."""
     log_likelihood = 0.0
     worst = np.float32(0)
     first = region = unflushed = 0
-    while first < len(order):
+    for c in range(len(scratch.computed)):
+        scratch.computed[c] = min(c, len(sums))
+    while first < len(vectors):
         while first == ends[region]:
             region += 1
         size = min(TILE, ends[region] - first)
@@ -93,7 +116,7 @@ def _accumulate(
             _add_weighted(scratch, kept)
         first += size
         unflushed += size
-        full = unflushed >= FLUSH or first == len(order)
+        full = unflushed >= FLUSH or first == len(vectors)
         if sums.shape[1] and (full or first == ends[region]):
             _flush(scratch.recent, counts, region, sums, sums.shape[1] if full else 1)
         if full:
@@ -107,7 +130,8 @@ def _expand(vectors: Array, order: Array, first: int, size: int, centre: Array, 
     dims = len(centre)
     tile = zeros(columns, TILE)
     for t in range(TILE):
-        start = order[first + min(t, size - 1)] * dims
+        place = first + min(t, size - 1)
+        start = (order[place] if len(order) else place) * dims
         for m in range(dims):
             columns[np.uint64(1 + m), t] = at(vectors, start + m)
     store(columns, 0, tile + 1)
@@ -118,7 +142,7 @@ def _expand(vectors: Array, order: Array, first: int, size: int, centre: Array, 
 
 
 @inlined
-def _log_densities(mixture: Mixture, scratch: _Scratch, guess: float, cut: float) -> tuple[int, float]:
+def _log_densities(mixture: Mixture, scratch: _Scratch, guess: np.float32, cut: np.float32) -> tuple[int, np.float32]:
     """Compute the logs of all components that may matter to the tile. Returns their number, and the lowest best log.
 
     First come those that could reach a guess at the lowest best log. They prove a true floor, which the others must
@@ -149,7 +173,7 @@ def _log_densities(mixture: Mixture, scratch: _Scratch, guess: float, cut: float
 
 
 @inlined
-def _list_between(scratch: _Scratch, count: int, floor: float, ceiling: float) -> int:
+def _list_between(scratch: _Scratch, count: int, floor: np.float32, ceiling: np.float32) -> int:
     """Append the components with such bounds to the first `count`, and return the new count."""
     for c in range(len(scratch.bounds)):
         scratch.computed[np.uint64(count)] = c
@@ -197,7 +221,7 @@ def _bound(mixture: Mixture, scratch: _Scratch) -> None:
 
 
 @inlined
-def _exponentiate(scratch: _Scratch, computed: int, strip: int, cut: float) -> int:
+def _exponentiate(scratch: _Scratch, computed: int, strip: int, cut: np.float32) -> int:
     """Keep the components that come within the cut for any vector of the strip, and return their number."""
     total = zero = zeros(scratch.logs, LANES)
     best = load(zero, scratch.best, strip)
@@ -219,7 +243,7 @@ def _exponentiate(scratch: _Scratch, computed: int, strip: int, cut: float) -> i
 
 
 @inlined
-def _exp(values: Vector) -> Vector:
+def _exp(values: Any) -> Vector:
     """For -CUT <= values <= 0: a short series in values / 16, squared four times."""
     x = values * (1 / 16)
     y = x * (1 / 40320) + 1 / 5040
@@ -273,7 +297,7 @@ def _pad(components: Array, count: int, impossible: int) -> None:
 
 @inlined
 def _flush(recent: Array, counts: Array, region: int, sums: Array, width: int) -> None:
-    """Move the first column to the region's counts, and the others up to `width` to the sums."""
+    """Move the first `width` columns to the sums. The first also goes to the region's counts."""
     for c in range(len(sums)):
         counts[region, c] += recent[c, 0]
         for k in range(width):

@@ -1,8 +1,8 @@
 """A vector type for kernels, where numba's own vectoriser gives up.
 
-A vector takes +, -, * and / with another of its type, or with a number on its right. It is portable LLVM IR, and becomes
-AVX-512, AVX2 or NEON as the processor allows. Arrays must be C-contiguous, and are addressed by flat index without
-bounds checks.
+A vector takes +, -, * and / with another of its type, or with a number on its right. It is portable LLVM IR, and
+becomes AVX-512, AVX2 or NEON as the processor allows. Arrays must be C-contiguous, and are addressed by flat index
+without bounds checks.
 """
 
 import math

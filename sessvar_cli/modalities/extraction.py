@@ -51,6 +51,14 @@ class FrontEnd(ABC):
         """The signal as if from another session, in a modality that `degrades`. Copies are numbered from 0."""
         raise NotImplementedError
 
+    @property
+    def plainer(self) -> "FrontEnd | None":
+        """A front end whose signal `refined` turns into this one's, so that the sample is not decoded for both."""
+        return None
+
+    def refined(self, signal: Array) -> Array:
+        raise NotImplementedError
+
     def preprocess_keys(self) -> Keys:
         """What `normalise` depends on."""
         return self.keys()

@@ -19,6 +19,10 @@ class Moments(NamedTuple):
     region_counts: Array  # (G, C)
     log_likelihood: float
 
+    @property
+    def counts(self) -> Array:
+        return self.sums[:, 0]
+
 
 @dataclass(frozen=True, eq=False)
 class GMM(ArrayModel):
@@ -32,8 +36,12 @@ class GMM(ArrayModel):
         return (self.weights @ self.means).astype(np.float32)
 
     @cached_property
+    def _centred(self) -> Array:
+        return self.means - self.centre
+
+    @cached_property
     def _for_kernel(self) -> Mixture:
-        means = self.means - self.centre
+        means = self._centred
         peaks = np.log(self.weights) - np.log(2 * np.pi * self.variances).sum(1) / 2
         scales = np.sqrt(0.5 / self.variances)
         scalings = np.stack([scales, -scales * means], axis=2).astype(np.float32)
@@ -54,9 +62,9 @@ class GMM(ArrayModel):
             raise BadArgument(f"expected vectors of shape (T, {dims}), not {vectors.shape}")
         if not np.isfinite(np.vdot(vectors, vectors)):  # faster than looking at each
             raise BadArgument("vectors must hold finite numbers, whose squares are finite in float32")
-        regions = np.zeros(len(vectors), np.uint8) if regions is None else regions.astype(np.uint8)
-        if regions.shape != (len(vectors),):
+        if regions is not None and regions.shape != (len(vectors),):
             raise BadArgument(f"{len(regions)} regions do not match {len(vectors)} vectors")
+        regions = np.asarray([] if regions is None else regions, np.uint8)
         return Moments(*weighted_sums(self._for_kernel, vectors, regions, max(0, 1 + order * dims), min(cut, CUT)))
 
     def log_likelihood(self, vectors: Array) -> float:
@@ -74,5 +82,4 @@ class GMM(ArrayModel):
             The counts (C,) of eq. 2, the centred first-order sums (C, M) of eq. 9, and each region's counts (G, C).
         """
         sums, region_counts, _ = self.moments(vectors, order=1, regions=regions)
-        counts = sums[:, 0]
-        return counts, sums[:, 1:] - counts[:, None] * (self.means - self.centre), region_counts
+        return sums[:, 0], sums[:, 1:] - sums[:, :1] * self._centred, region_counts

@@ -12,16 +12,21 @@ from sessvar_cli.models.corpus import Corpus
 from sessvar_cli.models.gmm import GMM, Moments
 
 KMEANS_VECTORS = 256  # per component: enough to place a centroid
+THIN_VECTORS = 64  # per component: the least that thinning leaves
 MIN_COUNT = 1e-3  # a component that saw less than this keeps its place and this share of the weight
 
 
 @dataclass(frozen=True)
 class Options:
-    """How many iterations of k-means and of EM to run, and the least variance."""
+    """How many iterations of k-means and of EM to run, and the least variance.
+
+    With `thinning`, the kth iteration from the end sees only every kth vector.
+    """
 
     kmeans_iterations: int = 10
     iterations: int = 25
     variance_floor: float = 5e-4
+    thinning: bool = True
 
 
 def initial(vectors: Array, components: int, rng: np.random.Generator) -> GMM:
@@ -53,18 +58,21 @@ def train(gmm: GMM, corpus: Corpus[Array], history: list[float], size: int, opti
         size: The number of vectors in the corpus.
         options: The schedule.
     """
-    stride = max(1, size // (KMEANS_VECTORS * len(gmm.weights)))
+    stride = max(1, size // ((THIN_VECTORS if options.thinning else KMEANS_VECTORS) * len(gmm.weights)))
     while len(history) < options.kmeans_iterations:
         moments = corpus.total(partial(_nearest, gmm, stride))
         gmm = update(gmm, moments, options.variance_floor)
-        history.append(moments.log_likelihood / moments.sums[:, 0].sum())
+        history.append(moments.log_likelihood / moments.counts.sum())
         if len(history) < options.kmeans_iterations:
-            gmm = _spherical(_refill(gmm, moments.sums[:, 0]))
+            gmm = _spherical(_refilled(gmm, moments.counts).means)
         yield gmm
-    while len(history) < options.kmeans_iterations + options.iterations:
-        moments = corpus.total(partial(gmm.moments, order=2))
+    while (left := options.kmeans_iterations + options.iterations - len(history)) > 0:
+        every = min(left, stride) if options.thinning else 1
+        moments = corpus.total(partial(_expected, gmm, every, left))
         gmm = update(gmm, moments, options.variance_floor)
-        history.append(moments.log_likelihood / size)
+        history.append(moments.log_likelihood / moments.counts.sum())
+        if every > 1:  # a component that closed in on a few of the last vectors finds none among these
+            gmm = _refilled(gmm, moments.counts)
         yield gmm
 
 
@@ -84,15 +92,22 @@ def _nearest(gmm: GMM, stride: int, vectors: Array) -> Moments:
     return gmm.moments(vectors[::stride], order=2, cut=0.0)
 
 
+def _expected(gmm: GMM, every: int, turn: int, vectors: Array) -> Moments:
+    """The E-step. Iterations that are thinned alike take turns at the vectors."""
+    return gmm.moments(vectors[turn % every :: every], order=2)
+
+
 def _spherical(means: Array) -> GMM:
     """Equal weights and variances, so that the likeliest component is the nearest one."""
     return GMM(np.full(len(means), 1 / len(means)), means, np.full_like(means, means.var(0).mean() or 1.0))
 
 
-def _refill(gmm: GMM, counts: Array) -> Array:
-    """The means, with each cluster of under two vectors moved to split one of the most scattered."""
-    empty, scatter = np.flatnonzero(counts < 2), counts * gmm.variances.sum(1)
-    wide = np.argsort(-scatter, kind="stable")[: len(empty)]
-    means = gmm.means.copy()
+def _refilled(gmm: GMM, counts: Array) -> GMM:
+    """Each component that saw under two vectors moves to split one of the most scattered."""
+    empty = np.flatnonzero(counts < 2)
+    wide = np.argsort(-counts * gmm.variances.sum(1), kind="stable")[: len(empty)]
+    weights, means, variances = gmm.weights.copy(), gmm.means.copy(), gmm.variances.copy()
+    weights[empty] = weights[wide] = gmm.weights[wide] / 2
     means[empty] = gmm.means[wide] + 0.1 * np.sqrt(gmm.variances[wide])
-    return means
+    variances[empty] = gmm.variances[wide]
+    return GMM(weights / weights.sum(), means, variances)

@@ -61,7 +61,7 @@ def trials(protocol: Protocol) -> Iterator[str]:
 
 def usable_trials(protocol: Protocol, failed: Collection[str]) -> Iterator[str]:
     """Both kinds of trial must be left when the samples with these ids cannot be acquired."""
-    for name, group in protocol.groups.items():
+    for name, group in protocol.groups.items() if failed else ():
         models, probes = (
             np.array([any(sample.id not in failed for sample in one.samples) for one in role], bool)
             for role in (group.models, group.probes)
@@ -87,8 +87,8 @@ def count_trials(group: Group) -> tuple[int, int]:
     if group.pairs is None:
         enrolled = Counter(model.subject for model in group.models)
         return sum(enrolled[probe.subject] for probe in group.probes), len(group.models) * len(group.probes)
-    genuine = sum(group.models[m].subject == group.probes[p].subject for m, p in group.pairs.T.tolist())
-    return genuine, group.pairs.shape[1]
+    claimed, true = (np.array([one.subject for one in role], object) for role in (group.models, group.probes))
+    return int(np.count_nonzero(claimed[group.pairs[0]] == true[group.pairs[1]])), group.pairs.shape[1]
 
 
 def cohorts(name: str, group: Group, norm: str) -> Iterator[str]:

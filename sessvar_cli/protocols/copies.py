@@ -28,7 +28,7 @@ def find(
     for sample in samples:
         by_content[content(sample)].append(sample)
     copies = Copies()
-    for alike in by_content.values():
+    for alike in (alike for alike in by_content.values() if len(alike) > 1):
         if any(isinstance(sample.marks, Part) for sample in alike):
             _add_overlaps(copies, alike)
             continue
@@ -62,7 +62,7 @@ def leaks(protocol: Protocol, copies: Copies) -> Iterator[str]:
     for name, group in protocol.groups.items():
         own = samples_of(group.models, group.probes)
         rivals = sets | {f"the cohort of {name}": samples_of(group.t_models, group.z_probes)}
-        for other, samples in rivals.items():
+        for other, samples in rivals.items() if copies.originals else ():
             known = {content: sample for sample in samples for content in copies.contents(sample)}
             for sample in own:
                 twins = [known.get(content, sample) for content in copies.contents(sample)]

@@ -133,8 +133,9 @@ def read_entries(lines: Iterable[str], origin: str, problems: list[str]) -> list
 
 def eyes_of(cells: Mapping[str, str]) -> Eyes | None:
     """The four eye columns of a row. ValueError unless all or none are filled."""
-    if not (given := [delimited.coordinate(cells[name]) for name in EYES if name in cells]):
+    if cells.keys().isdisjoint(EYES):
         return None
+    given = [delimited.coordinate(cells[name]) for name in EYES if name in cells]
     if len(given) < len(EYES):
         raise ValueError(f"{next(name for name in EYES if name not in cells)} is missing")
     return given[0], given[1], given[2], given[3]

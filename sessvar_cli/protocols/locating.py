@@ -20,13 +20,14 @@ class Locator:
     def __init__(self, root: Path, suffixes: Collection[str]) -> None:
         self.root = str(root)
         self.suffixes = suffixes
-        self._listings: dict[str, tuple[set[str], dict[str, list[str]]]] = {}
+        self._names = cache(_names_in)
+        self._spellings = cache(self._loosely)
         self._folders: dict[str, str | None] = {"": self.root, "/": "/"}
 
     def find(self, listed: str) -> str | None:
         """The file's path; None if there is none, and LookupError if several fit."""
-        parent, name = os.path.split(listed)
-        folder = self._folder(parent)
+        parent, slash, name = listed.rpartition("/")
+        folder = self._folder(parent or slash)
         return folder and self._match(folder, name, is_folder=False)
 
     def _folder(self, listed: str) -> str | None:
@@ -40,25 +41,26 @@ class Locator:
         return self._folders[listed]
 
     def _match(self, folder: str, name: str, is_folder: bool) -> str | None:
-        if folder not in self._listings:
-            self._listings[folder] = self._list(folder)
-        exact, loose = self._listings[folder]
         name += "/" * is_folder
-        found = [name] if name in exact else loose.get(fold(name), [])
+        found = [name] if name in self._names(folder) else self._spellings(folder).get(fold(name), [])
         if len(found) > 1:
             found = [other for other in found if other.rpartition(".")[0] == name] or found
         if len(found) > 1:
             raise LookupError(f"could be {' or '.join(sorted(found))}")
         return f"{folder}/{found[0].rstrip('/')}" if found else None
 
-    def _list(self, folder: str) -> tuple[set[str], dict[str, list[str]]]:
-        names = {entry.name + "/" * entry.is_dir() for entry in os.scandir(folder) if entry.is_dir() or entry.is_file()}
+    def _loosely(self, folder: str) -> dict[str, list[str]]:
         loose: dict[str, list[str]] = {}
-        for name in names:
+        for name in self._names(folder):
             stem, dot, suffix = (folded := fold(_writable(name))).rpartition(".")
             for spelling in (folded, stem) if dot + suffix in self.suffixes else (folded,):
                 loose.setdefault(spelling, []).append(name)
-        return names, loose
+        return loose
+
+
+def _names_in(folder: str) -> set[str]:
+    """A folder's name ends in a slash."""
+    return {entry.name + "/" * entry.is_dir() for entry in os.scandir(folder) if entry.is_file() or entry.is_dir()}
 
 
 def fold(text: str) -> str:

@@ -19,11 +19,11 @@ from sessvar_cli.protocols.lists import (
     Z_PROBES,
     Entry,
     Lists,
-    Pair,
     template_of,
 )
 
 ROLES = {"models": MODELS, "probes": PROBES, "t_models": T_MODELS, "z_probes": Z_PROBES}
+NO_FILE, UNKNOWN = -1, -2  # in place of a template's number
 
 
 class Sample(NamedTuple):
@@ -162,7 +162,9 @@ def assemble(lists: Lists, sample_of: Callable[[Entry], Sample | None]) -> Proto
 
 
 def _template(id: str, members: list[tuple[Entry, Sample]], problems: list[str]) -> Template:
-    first, _ = members[0]
+    first, sample = members[0]
+    if len(members) == 1:
+        return Template(first.subject, id, (sample,), first.extra, first.origin)
     seen: dict[object, str] = {}
     for entry, sample in members:
         if entry.subject != first.subject:
@@ -183,16 +185,23 @@ def _pairs(lists: Lists, name: str, group: Group) -> Array:
     models, probes = ({one.id: i for i, one in enumerate(role)} for role in (group.models, group.probes))
     for role, numbers in ((MODELS, models), (PROBES, probes)):  # a missing file has its own message
         for entry in lists.entries.get(f"{name}/{role}", []):
-            numbers.setdefault(template_of(role, entry), -1)
-    seen: dict[tuple[int, int], Pair] = {}
-    for pair in lists.pairs[name]:
-        model = models.get(pair.model)
-        probe = probes.get(pair.probe, probes.get(pair.probe.replace("\\", "/")))
-        if model is None or probe is None:
-            kind, unknown = ("model", pair.model) if model is None else ("probe", pair.probe)
-            lists.problems.append(
-                f"{pair.origin}: {name} has no {kind} '{unknown}'. Correct the id or list the template."
-            )
-        elif min(model, probe) >= 0 and (first := seen.setdefault((probe, model), pair)) is not pair:
-            lists.problems.append(f"{pair.origin}: this trial is listed already at {first.origin}. Remove one.")
-    return np.array(sorted(seen), np.int32).reshape(-1, 2).T[::-1].copy()
+            numbers.setdefault(template_of(role, entry), NO_FILE)
+    listed = lists.pairs[name]
+    model = np.array([models.get(pair.model, UNKNOWN) for pair in listed], np.int32)
+    probe = np.array([probes.get(pair.probe, UNKNOWN) for pair in listed], np.int32)
+    for row in np.flatnonzero(probe == UNKNOWN):
+        probe[row] = probes.get(listed[row].probe.replace("\\", "/"), UNKNOWN)
+    for row in np.flatnonzero((model == UNKNOWN) | (probe == UNKNOWN)):
+        pair = listed[row]
+        kind, unknown = ("model", pair.model) if model[row] == UNKNOWN else ("probe", pair.probe)
+        lists.problems.append(f"{pair.origin}: {name} has no {kind} '{unknown}'. Correct the id or list the template.")
+
+    rows = np.flatnonzero((model >= 0) & (probe >= 0))
+    places = probe[rows].astype(np.int64) * len(group.models) + model[rows]
+    _, firsts, trial = np.unique(places, return_index=True, return_inverse=True)
+    kept = rows[firsts]
+    for row, first in np.column_stack([rows, kept[trial]])[rows != kept[trial]]:
+        lists.problems.append(
+            f"{listed[row].origin}: this trial is listed already at {listed[first].origin}. Remove one."
+        )
+    return np.stack([model[kept], probe[kept]])

@@ -30,24 +30,28 @@ class Normaliser:
         """Each row's mean and deviation over the cohort in its columns."""
         return spread(scores, self.top if self.method == "as" else 1, self.floor)
 
-    def apply(self, scores: Array, model_spread: Array, t_scores: Array) -> Array:
-        """Normalise models-by-probes scores, given the models' spread and the T-models-by-probes scores."""
+    def apply(self, scores: Array, model_spread: Array, t_scores: Array, probe: Array | None = None) -> Array:
+        """Normalise models-by-probes scores, given the models' spread and the T-models-by-probes scores.
+
+        Listed trials (N,) come with the spread of each one's model (N, 2), and the number of each one's `probe`.
+        """
+        if self.method == "none":
+            return scores
         by_model = _standardise(scores, model_spread)
         match self.method:
-            case "none":
-                return scores
             case "z":
                 return by_model
             case "t":
-                return self._by_probe(scores, t_scores)
+                return self._by_probe(scores, t_scores, probe)
             case "zt":
-                return self._by_probe(by_model, _standardise(t_scores, self.cohort_spread))
+                return self._by_probe(by_model, _standardise(t_scores, self.cohort_spread), probe)
             case "s" | "as":
-                return (by_model + self._by_probe(scores, t_scores)) / 2
+                return (by_model + self._by_probe(scores, t_scores, probe)) / 2
         raise ValueError(f"unknown normalisation {self.method!r}")
 
-    def _by_probe(self, scores: Array, t_scores: Array) -> Array:
-        return _standardise(scores.T, self.spread(t_scores.T)).T
+    def _by_probe(self, scores: Array, t_scores: Array, probe: Array | None) -> Array:
+        probe_spread = self.spread(t_scores.T)
+        return _standardise(scores.T, probe_spread if probe is None else probe_spread[probe]).T
 
 
 def spread(scores: Array, top: float = 1, floor: float = FLOOR) -> Array:
@@ -86,4 +90,5 @@ def _moments(rows: Array) -> tuple[Array, Array]:
 
 
 def _standardise(scores: Array, row_spread: Array) -> Array:
-    return (scores - row_spread[:, :1]) / row_spread[:, 1:]
+    mean, deviation = row_spread.T
+    return ((scores.T - mean) / deviation).T

@@ -43,4 +43,4 @@ def position(stage: str) -> int:
 
 def in_order(artifacts: Iterable["Artifact"]) -> list["Artifact"]:
     """By stage, training samples first. Within a stage, an artifact stays after its inputs."""
-    return sorted(artifacts, key=lambda artifact: (position(artifact.stage), artifact.label == "test"))
+    return sorted(artifacts, key=lambda artifact: (position(artifact.stage), artifact.label == "test", artifact.late))

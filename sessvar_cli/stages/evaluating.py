@@ -17,8 +17,8 @@ from sessvar_cli.evaluation.rates import Cost
 from sessvar_cli.evaluation.summary import Row
 from sessvar_cli.evaluation.trials import Decisions, Listing, Trials
 from sessvar_cli.protocols.protocol import Group, Template
-from sessvar_cli.stages.matching import Score
 from sessvar_cli.stages.normalising import Calibrate, Loader, Znorm, loader
+from sessvar_cli.stages.scoring import Score
 from sessvar_cli.workspace import digests
 from sessvar_cli.workspace.artifact import Artifact, Task
 from sessvar_cli.workspace.files import Stored

@@ -1,4 +1,4 @@
-"""The stages `enroll` and `score`."""
+"""The stage `enroll`, and the batches of templates that it shares with `score`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
-from sessvar_cli.errors import UserError
-from sessvar_cli.protocols.protocol import Group, Protocol, Template
+from sessvar_cli.protocols.protocol import Protocol, Template
 from sessvar_cli.stages.loader import SystemLoader
 from sessvar_cli.stages.shards import BATCH_SAMPLES, PerSample, Selection, batches, holding
 from sessvar_cli.systems.base import System
-from sessvar_cli.workspace import digests, files, memo
+from sessvar_cli.workspace import digests, files
 from sessvar_cli.workspace.artifact import Artifact, Task
 from sessvar_cli.workspace.files import Stored
 
@@ -112,64 +111,10 @@ class Enroll(ByTemplate):
         return partial(_enroll, self.loader(), self.templates(self.batches[index]))
 
 
-class Score(ByTemplate):
-    stage = "score"
-    roles = ("probes", "z_probes")
-
-    def __init__(self, models: Enroll) -> None:
-        self.models = models
-        system = models.blueprint.system
-        pairs = [group.pairs is not None and digests.of_array(group.pairs) for group in models.protocol.groups.values()]
-        super().__init__(models.blueprint, system.scoring_keys(), [models], system.probes_with_features, pairs)
-
-    def task(self, index: int) -> Task:
-        batch = self.batches[index]
-        wanted = _rivals(self.protocol.groups[batch.group], batch)
-        models, cohort = (self.models.files(batch.group, role) for role in self.models.roles)
-        return partial(_score, self.loader(), self.templates(batch), wanted, models, cohort)
-
-
-def prepare(system: System, templates: Templates) -> tuple[Array, Array]:
-    """The probes, and each one's number of vectors."""
-    samples, owner, lengths = templates.load(system.fields, system.probes_with_features)
-    return system.prepare(samples, owner), lengths
-
-
 def _enroll(load: SystemLoader, templates: Templates) -> Arrays:
     system = load()
     samples, owner, lengths = templates.load(system.fields)
     return {"models": system.enroll(samples, owner), "lengths": lengths, "ids": files.encode(templates.ids)}
-
-
-def _score(load: SystemLoader, templates: Templates, wanted: Array, models: Files, cohort: Files) -> Arrays:
-    system = load()
-    probes, lengths = prepare(system, templates)
-
-    def block(stored: Stored, rows: Array | slice) -> Array:
-        enrolled = memo.remember(load.scope, stored, stored.read, lambda arrays: arrays["models"].nbytes)
-        scores = np.asarray(system.compare(enrolled["models"][rows], probes), system.precision)
-        acquired = np.outer(enrolled["lengths"][rows] > 0, lengths > 0)
-        if system.reads != "trials" and (faulty := np.argwhere(acquired & ~np.isfinite(scores))).size:
-            model, probe = enrolled["ids"][rows][faulty[0, 0]].decode(errors="replace"), templates.ids[faulty[0, 1]]
-            raise UserError(
-                f"The system '{system.name}' gives no finite score for the model {model} and the probe {probe}. "
-                "Check what it makes of their samples, and the models that it trained."
-            )
-        scores[~acquired] = np.nan
-        return scores
-
-    blocks = []
-    for rows, stored in models:
-        local = wanted[slice(*wanted.searchsorted([rows.start, rows.stop]))] - rows.start
-        if len(local):
-            blocks.append(block(stored, local if len(local) < rows.stop - rows.start else slice(None)))
-    empty = np.empty((0, len(probes)), system.precision)
-    return {
-        "scores": np.concatenate([empty, *blocks]),
-        "model_rows": wanted,
-        "cohort_scores": np.concatenate([empty, *(block(stored, slice(None)) for _, stored in cohort)]),
-        "probe_ids": files.encode(templates.ids),
-    }
 
 
 def _batches(protocol: Protocol, roles: Sequence[str], limit: int) -> Iterator[Batch]:
@@ -178,10 +123,3 @@ def _batches(protocol: Protocol, roles: Sequence[str], limit: int) -> Iterator[B
             templates = group.templates(role)
             for rows in batches([len(template.samples) for template in templates], limit):
                 yield Batch(name, role, rows, templates[rows])
-
-
-def _rivals(group: Group, batch: Batch) -> Array:
-    """The models that any probe of the batch meets."""
-    if group.pairs is None or batch.role == "z_probes":
-        return np.arange(len(group.models), dtype=np.int32)
-    return np.unique(group.pairs[0, group.span(batch.rows)])

@@ -13,7 +13,7 @@ from sessvar_cli.protocols import checks
 from sessvar_cli.protocols.protocol import Group
 from sessvar_cli.scoring import calibration
 from sessvar_cli.scoring.normalisation import USES_Z_PROBES, Normaliser
-from sessvar_cli.stages.matching import Score
+from sessvar_cli.stages.scoring import Score
 from sessvar_cli.workspace import files
 from sessvar_cli.workspace.artifact import Artifact, Task
 from sessvar_cli.workspace.files import Stored
@@ -52,16 +52,16 @@ class RawScores:
         for probes, stored in self.probes:
             part = stored.read("scores", "model_rows", "cohort_scores")
             span = group.span(probes)
-            block = normaliser.apply(part["scores"], spread[part["model_rows"]], part["cohort_scores"])
-            if (np.isnan(block) != np.isnan(part["scores"])).any():
+            raw, model, probe = part["scores"], part["model_rows"], None
+            if group.pairs is not None:
+                model, probe = group.pairs[0, span], group.pairs[1, span] - probes.start
+                raw = raw if raw.ndim == 1 else raw[part["model_rows"].searchsorted(model), probe]
+            normalised = normaliser.apply(raw, spread[model], part["cohort_scores"], probe)
+            if (np.isnan(normalised) != np.isnan(raw)).any():
                 raise UserError(
                     "Too few of the cohort's samples are readable to normalise with. Repair them, or set norm=none."
                 )
-            if group.pairs is None:
-                scores[span] = block.T.ravel()
-            else:
-                model, probe = group.pairs[:, span]
-                scores[span] = block[part["model_rows"].searchsorted(model), probe - probes.start]
+            scores[span] = normalised.T.ravel()
         return scores
 
     def _against_z_probes(self, dataset: str) -> Array:

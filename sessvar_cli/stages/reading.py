@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 from sessvar_cli import registry
@@ -86,7 +85,8 @@ class Sources:
     def _open(self, file: str, digest: str) -> Callable[[Sample], Any]:
         if self.modality is None:
             return lambda _: None
-        content = Path(file).read_bytes()
+        with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 - twice as fast as through Path
+            content = stream.read()
         if digests.of_bytes(content) != digest:
             raise UserError(f"{file} changed while sessvar was running. Run the command again.")
         modality = registry.modality(self.modality)

@@ -1,8 +1,9 @@
 """Samples in shards: how they are cut, and how any of them are read back."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,9 +32,17 @@ class SampleSet:
         self.name = name
         self.contents = contents
         self.shards = sharded(samples, contents)
-        self.places = {sample: (i, row) for i, shard in enumerate(self.shards) for row, sample in enumerate(shard)}
-        self.digests = [
-            digests.of_value([(*identity(sample), contents and sample.marks, self.content(sample)) for sample in shard])
+
+    @cached_property
+    def places(self) -> dict[Sample, tuple[int, int]]:
+        """Each sample's shard and row."""
+        return {sample: (i, row) for i, shard in enumerate(self.shards) for row, sample in enumerate(shard)}
+
+    @cached_property
+    def digests(self) -> list[str]:
+        """Of each shard."""
+        return [
+            digests.of_value([(*identity(one), self.contents and one.marks, self.content(one)) for one in shard])
             for shard in self.shards
         ]
 
@@ -67,8 +76,11 @@ def split(protocol: Protocol, ubm_subset: str | None, contents: Contents | None)
     """The UBM's samples, the rest of train, and all others, so that a key covers only what its stage reads."""
     train = set(protocol.train[""])
     ubm = set(protocol.train[ubm_subset or ""])
-    parts = {"ubm" if ubm != train else "train": ubm, "other train": train - ubm}
-    parts["test"] = set(protocol.test_samples()) - ubm - train
+    parts: dict[str, Collection[Sample]] = {"ubm" if ubm != train else "train": ubm, "other train": train - ubm}
+    trained = ubm | train
+    parts["test"] = dict.fromkeys(
+        one for one in protocol.test_samples() if one not in trained
+    )  # in order: sorts faster
     return [SampleSet(name, samples, contents) for name, samples in parts.items() if samples]
 
 
@@ -140,11 +152,10 @@ class Selection:
         """Datasets with one row for each sample, and `lengths`."""
         loaded: Arrays = {}
         for stored, rows, places in self.sources:
-            for name, array in stored.read("lengths", *fields).items():
+            for name, array in stored.rows(np.array(rows), "lengths", *fields).items():
                 if name not in loaded:
                     loaded[name] = np.empty((len(self.owner), *array.shape[1:]), array.dtype)
-                for row, place in zip(rows, places, strict=True):
-                    loaded[name][place] = array[row]
+                loaded[name][places] = array
         return loaded
 
     def features(self) -> Arrays:

@@ -27,8 +27,17 @@ class Preprocess(PerSample):
         super().__init__(config.work, samples, params | reading_keys(config, samples))
         self.config = config
         self.front = front
+        self.plainer = front.plainer and Preprocess(config, samples, front.plainer)
+        self.late = bool(self.plainer)
+
+    def refresh(self) -> None:
+        super().refresh()
+        if self.plainer:
+            self.plainer.refresh()
 
     def task(self, index: int) -> Task:
+        if self.plainer and self.plainer.ready:
+            return partial(_refine, self.front, self.plainer.stored(index))
         sources = Sources.of(self.config, self.samples, self.samples.shards[index])
         return partial(_preprocess, self.front, self.dataset, sources)
 
@@ -86,6 +95,12 @@ def _preprocess(front: FrontEnd, dataset: str, sources: Sources) -> Arrays:
         return _end_to_end(dataset, signals) | ids
     integers, steps = zip(*map(sixteen_bits.packed, signals), strict=True)
     return _end_to_end(dataset, integers, np.int16) | {"steps": np.array(steps)} | ids
+
+
+def _refine(front: FrontEnd, plainer: files.Stored) -> Arrays:
+    shard = plainer.read()
+    signals = [front.refined(signal) if len(signal) else signal for signal in signals_of(shard)]
+    return _end_to_end("signals", signals) | {"ids": shard["ids"]}
 
 
 def _extract(front: FrontEnd, source: files.Stored) -> Arrays:

@@ -66,7 +66,10 @@ class TrainUbm(Step):
         self.shape = self.options.components, system.front.dimensions
         self.iterations = self.options.kmeans_iterations + self.options.iterations
         people = by_person(census.protocol.train[self.options.subset or ""])
-        super().__init__("ubm", system.config.keys("seed", "ubm"), people)
+        keys = system.config.keys("seed", "ubm")
+        if not self.options.thinning:
+            del keys["ubm.thinning"]  # so that UBMs which were stored without this key are found
+        super().__init__("ubm", keys, people)
 
     def problems(self) -> Iterator[str]:
         if self.length:
@@ -85,7 +88,7 @@ class TrainUbm(Step):
             stride = max(1, size // (CANDIDATES * self.options.components))
             candidates = np.concatenate(list(corpus.each(partial(_spaced, stride))))
             gmm = ubm.initial(candidates, self.options.components, np.random.default_rng(self.seed))
-        options = ubm.Options(self.options.kmeans_iterations, self.options.iterations, self.options.variance_floor)
+        options = ubm.Options(**self.options.model_dump(exclude={"components", "vectors", "subset"}))
         return map(GMM.to_arrays, ubm.train(gmm, corpus, history, size, options))
 
     def _shortage(self, vectors: int) -> Iterator[str]:

@@ -25,6 +25,7 @@ class Artifact:
     version: int = 1  # raised whenever the stage's output changes
     serial: bool = False  # whether its parts take too much memory to be made side by side
     optional: bool = False  # whether its readers can do without its files
+    late: bool = False  # whether it is quicker to make after the others of its stage
     parts: Sequence[str] = ("model",)  # the files, without ".h5"
 
     def __init__(

@@ -1,11 +1,12 @@
 """Making an artifact's missing files."""
 
 import logging
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from sessvar_cli.workspace.executors import Executor
 from sessvar_cli.workspace.progress import progress
 
 log = logging.getLogger(__name__)
+CHECKPOINT_SECONDS = 2.0  # the most work that a killed job loses, beyond the pass that it was in
 
 
 class Shard(NamedTuple):
@@ -35,7 +37,7 @@ class Shard(NamedTuple):
 
 
 class Trained(Artifact):
-    """One file that comes from many passes over the data, with a checkpoint after each."""
+    """One file that comes from many passes over the data, with checkpoints between them."""
 
     steps: int
     objective = ""  # what the history holds, where that is worth a plot
@@ -137,12 +139,41 @@ def _train(artifact: Trained, executor: Executor) -> Arrays:
     if resume:
         log.info("%s: resuming after iteration %d", artifact, len(history))
     state = resume
-    with progress(str(artifact), artifact.steps, "iteration", len(history)) as advance:
+    with (
+        progress(str(artifact), artifact.steps, "iteration", len(history)) as advance,
+        _Checkpoints(artifact) as checkpoints,
+    ):
         for state in artifact.train(resume, history, executor):
             if not np.isfinite(history[-1]):
                 raise UserError(f"{artifact} diverged. Check the scale of the features, or train a smaller model.")
-            if artifact.steps > 1:
-                files.write(artifact.folder / CHECKPOINT, state | {"history": np.array(history)}, artifact.header(0))
+            checkpoints.offer(state | {"history": np.array(history)})
             advance()
     assert state is not None
     return artifact.finish(state) | {"history": np.array(history)}
+
+
+class _Checkpoints:
+    """Saves the first state, and then the latest every few seconds and when training is stopped."""
+
+    def __init__(self, artifact: Trained) -> None:
+        self._artifact = artifact
+        self._unsaved: Arrays | None = None
+        self._due = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure and not issubclass(failure, Exception):
+            self._save()
+
+    def offer(self, state: Arrays) -> None:
+        self._unsaved = state
+        if self._artifact.steps > 1 and time.monotonic() >= self._due:
+            self._save()
+
+    def _save(self) -> None:
+        if self._unsaved:
+            files.write(self._artifact.folder / CHECKPOINT, self._unsaved, self._artifact.header(0))
+        self._unsaved = None
+        self._due = time.monotonic() + CHECKPOINT_SECONDS

@@ -46,7 +46,8 @@ def of_sources(paths: Collection[str], work: Path) -> dict[str, tuple[str, int]]
             stamp = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
             *cached_stamp, digest = cache.get(path, [None])
             if cached_stamp != stamp:
-                digest = of_bytes(Path(path).read_bytes())
+                with open(path, "rb", buffering=0) as stream:  # noqa: PTH123
+                    digest = of_bytes(stream.read())
                 if time.time_ns() - stat.st_ctime_ns > SETTLE_NS:
                     fresh[path] = [*stamp, digest]
             found[path] = digest, stat.st_size

@@ -10,6 +10,7 @@ BUDGET = 1_200_000_000  # bytes; beyond it data is read from disk on every pass
 _lock = threading.Lock()
 _kept: dict[Hashable, Any] = {}
 _sizes: dict[Hashable, int] = {}
+_making: dict[Hashable, threading.Lock] = {}
 _scope = ""
 
 
@@ -21,20 +22,26 @@ def remember(scope: str, key: Hashable, make: Callable[[], Value], size: Callabl
     global _scope
     with _lock:
         if scope != _scope:
-            _kept.clear()
-            _sizes.clear()
+            _clear()
             _scope = scope
-        if key in _kept:
-            return _kept[key]
-    value = make()
-    with _lock:
-        if scope == _scope and sum(_sizes.values()) + size(value) <= BUDGET:
-            _kept[key] = value
-            _sizes[key] = size(value)
-    return value
+        making = _making.setdefault(key, threading.Lock())
+    with making:  # so that two threads do not both make it
+        with _lock:
+            if scope == _scope and key in _kept:
+                return _kept[key]
+        value = make()
+        with _lock:
+            if scope == _scope and sum(_sizes.values()) + size(value) <= BUDGET:
+                _kept[key] = value
+                _sizes[key] = size(value)
+        return value
 
 
 def forget() -> None:
     with _lock:
-        _kept.clear()
-        _sizes.clear()
+        _clear()
+
+
+def _clear() -> None:
+    for entries in (_kept, _sizes, _making):
+        entries.clear()

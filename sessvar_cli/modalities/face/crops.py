@@ -1,6 +1,6 @@
 """The front ends of faces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,8 +36,17 @@ class FaceCrop(FrontEnd):
         return crop.crop(image, usable_eyes(image, eyes), frame, self.face.antialias)
 
     def normalise(self, decoded: Image, marks: Marks | None) -> Array:
-        face = self.crop(decoded, marks)
-        return (tan_triggs(face) if self.face.tan_triggs else face).astype(np.float32)
+        face = self.crop(decoded, marks).astype(np.float32)
+        return self.refined(face) if self.face.tan_triggs else face
+
+    @property
+    def plainer(self) -> FrontEnd | None:
+        if not self.face.tan_triggs or type(self).normalise is not FaceCrop.normalise:
+            return None
+        return replace(self, face=self.face.model_copy(update={"tan_triggs": False}))
+
+    def refined(self, signal: Array) -> Array:
+        return tan_triggs(signal).astype(np.float32)
 
     @property
     def signal_shape(self) -> tuple[int, ...]:
