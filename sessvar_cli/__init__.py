@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from sessvar_cli.deploy.verifier import Verifier
     from sessvar_cli.experiments.results import Results
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def load(path: str | os.PathLike[str]) -> "Verifier":

@@ -1,4 +1,4 @@
-"""What release 0.1.0 wrote still opens, whole, and gives the same numbers. frozen/make.py made the archive."""
+"""What each release wrote still opens, whole, and gives the same numbers. frozen/make.py made the archives."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ from conftest import Study, sessvar
 
 import sessvar_cli
 
-ARCHIVE = Path(__file__).parent / "frozen/0.1.0.tar.xz"
+ARCHIVES = sorted(Path(__file__).parent.glob("frozen/*.tar.xz"))
 EXTRAS = {
     "isv-photos": [],
     "fusion-resized": [],
@@ -24,10 +24,10 @@ MAY_BE_REDONE = ("znorm", "calibrate", "evaluate")
 RATES = ("dev_eer", "eval_hter", "threshold")
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
+@pytest.fixture(scope="module", params=ARCHIVES, ids=lambda archive: archive.name)
+def release(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("release")
-    with tarfile.open(ARCHIVE) as archive:
+    with tarfile.open(request.param) as archive:
         archive.extractall(root, filter="data")
     return root
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import Study
-from test_frozen import ARCHIVE
+from test_frozen import ARCHIVES
 
 from sessvar_cli.workspace import files
 
@@ -34,7 +34,7 @@ def outline(folder):
 @pytest.fixture
 def study(tmp_path):
     """The frozen release's images, whose bytes no library's version can change."""
-    with tarfile.open(ARCHIVE) as archive:
+    with tarfile.open(ARCHIVES[0]) as archive:
         wanted = [one for one in archive if one.name.startswith("study/") and "/work" not in one.name]
         archive.extractall(tmp_path, wanted, filter="data")
     return Study(tmp_path / "study")

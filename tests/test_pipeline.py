@@ -13,6 +13,8 @@ from conftest import face, sessvar
 from PIL import Image
 
 from sessvar_cli.cli import main
+from sessvar_cli.modalities.face import images
+from sessvar_cli.workspace import files
 
 STAGES = [
     "preprocess",
@@ -130,6 +132,15 @@ def test_force_redoes_the_named_stage_and_an_equal_outcome_keeps_what_follows(fi
     assert not finished.built()
 
 
+def test_the_settings_line_holds_only_what_differs_from_the_recipe(study):
+    study.config.write_text("extends: faces\ndata: data\nprotocol: protocol\nwork: work\ncropped: true\nnorm: none")
+    output = study("run", ubm__components=4, features__step=8).stdout
+    expected = (
+        "the recipe faces, with features.step=8, ubm.components=4, norm=none, cropped=true; auto gives isv.n_x=25."
+    )
+    assert " ".join(output.partition("Settings: ")[2].split()) == expected
+
+
 def test_sparse_trials_are_a_subset_of_the_dense_ones(finished):
     dense = scores(finished, "isv")
     trials = [(model, probe) for probe in range(32) for model in {probe // 8, probe % 3}]
@@ -138,6 +149,31 @@ def test_sparse_trials_are_a_subset_of_the_dense_ones(finished):
     assert finished.rows()[0]["dev_impostor"] == len(trials) - 32
     expected = [dense[probe, model] for probe, model in sorted(trial[::-1] for trial in trials)]
     np.testing.assert_allclose(scores(finished, "isv"), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kept", [0, 1 << 30], ids=["models on disk", "models in memory"])
+@pytest.mark.parametrize("norm", ["zt", "as"])
+def test_few_listed_trials_are_scored_and_stored_alone(finished, monkeypatch, rng, kept, norm):
+    dense = {name: scores(finished, name, norm=norm) for name in ("isv", "mrh") if finished("run", norm=norm)}
+    trials = sorted({(probe, model) for probe in range(30) for model in (probe // 8, rng.integers(4))})
+    rows = [f"p{8 + model:02},p{8 + probe // 8:02}/{2 + probe % 8}.png" for probe, model in trials]
+    finished.append("dev/for_matching.csv", "enroll_template_id,probe_template_id", *rng.permutation(rows))
+    for name, value in {"SPARSE": 1, "PIECE_BYTES": 1, "KEPT_BYTES": kept}.items():
+        monkeypatch.setattr(f"sessvar_cli.stages.scoring.{name}", value)
+    finished("run", norm=norm)
+    for name, expected in dense.items():
+        np.testing.assert_allclose(scores(finished, name, norm=norm), [expected[one] for one in trials], atol=1e-4)
+    stored = [files.read(path)[1] for path in finished.paths("score", "--system", "isv")[0].glob("dev-probes-*")]
+    assert sum(part["scores"].size for part in stored) == len(trials)
+
+
+def test_variants_that_differ_in_tan_triggs_decode_once_and_store_the_same(study, reference, monkeypatch):
+    decoded, decode = [], images.decode
+    monkeypatch.setattr(images, "decode", lambda data: decoded.append(1) or decode(data))
+    study.config.write_text(study.config.read_text() + "variants: {plain: {system: gmm, face: {tan_triggs: false}}}")
+    study("preprocess", "--system", "gmm", "--system", "plain")
+    assert len(decoded) == len(list(study.data.rglob("*.png")))
+    assert study.digests("preprocess") == reference.digests("preprocess")
 
 
 def test_a_groups_own_cohort_wins_over_that_of_train(finished):

@@ -40,6 +40,26 @@ def test_a_file_that_is_open_is_read_here_and_elsewhere(stored, mode):
         assert b"all match" in subprocess.check_output([sys.executable, "-m", "sessvar_cli", "inspect", stored.path])
 
 
+def test_rows_are_read_alone_only_from_a_file_that_was_found_sound(tmp_path, rng):
+    values, path = rng.normal(size=(50, 3)), tmp_path / "rows.h5"
+    files.write(path, {"values": values}, {})
+    stored = files.Stored(path, files.read_header(path)["digest"])
+    for rows in ([7], [3, 4, 5, 49, 0, 0, 20, 21], range(50)):
+        np.testing.assert_array_equal(stored.rows(np.array(rows), "values")["values"], values[rows])
+    with h5py.File(path, "r+") as file:
+        file["values"][7] = 0
+    os.utime(path, (0, 0))
+    with pytest.raises(files.Damaged):
+        stored.rows(np.array([7]), "values")
+
+
+def test_a_file_that_was_compressed_afterwards_is_read(stored):
+    with h5py.File(stored.path, "r+") as file:
+        del file["means"]
+        file.create_dataset("means", data=np.arange(3), compression="gzip")
+    assert [stored.rows(np.array([2]), "means")["means"].tolist() for _ in range(2)] == [[2], [2]]
+
+
 def test_a_users_note_does_not_damage_a_file(stored):
     with h5py.File(stored.path, "r+") as file:
         file.attrs["note"] = "the good one"
@@ -128,7 +148,7 @@ def test_a_key_cannot_get_two_values(words):
 
 
 def test_settings_of_one_section_add_up():
-    isv = Request("paper", assignments=("isv={n_x: 3}", "isv={passes: 2}", "isv.n_x=3")).config().isv
+    isv = Request("paper", assignments=("isv={n_x: 3}", "isv={passes: 2}", "isv.n_x=3")).config.isv
     assert (isv.n_x, isv.passes) == (3, 2)
 
 

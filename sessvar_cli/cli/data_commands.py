@@ -134,7 +134,7 @@ def check(request: Request) -> None:
     from sessvar_cli.experiments import checking
 
     with request.runner() as runner:
-        problems, data = checking.problems(request.config(), runner.executor)
+        problems, data = checking.problems(request.config, runner.executor)
     if problems:
         raise Problems(problems)
     _trial_counts(data)

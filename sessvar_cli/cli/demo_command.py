@@ -26,4 +26,4 @@ def demo(output: Path | None, jobs: int | None, as_json: bool) -> None:
         request = Request("atnt", data=folder / "atnt", work=folder / "work", jobs=jobs)
         experiment = request.experiment()
         with request.runner() as runner:
-            printing.results(runner.read(experiment.evaluations, experiment.rows), as_json)
+            printing.results(runner.read(experiment.evaluations, experiment.rows), request, as_json)

@@ -56,7 +56,8 @@ def evaluate(
     files.check(request, unusable={"--force": force})
     if files.dev:
         findings = files.findings(request, output)
-        _print(findings, [[_system(findings, name) for name in pair] for pair in pairs], columns, metrics, as_json)
+        named = [[_system(findings, name) for name in pair] for pair in pairs]
+        _print(findings, request, named, columns, metrics, as_json)
         return
     if output:
         raise click.UsageError("--output needs --dev. 'sessvar export' writes the scores of a CONFIG.")
@@ -66,7 +67,7 @@ def evaluate(
     with request.runner() as runner:
         runner.stage([one for one in wanted if one.stage == "evaluate"], force=force)
         with runner.advising("evaluate"):
-            _print(Findings.of(experiment), compared, columns, metrics, as_json)
+            _print(Findings.of(experiment), request, compared, columns, metrics, as_json)
 
 
 def _system(findings: "Findings", name: str) -> "Evaluated":
@@ -77,7 +78,12 @@ def _system(findings: "Findings", name: str) -> "Evaluated":
 
 
 def _print(
-    findings: "Findings", pairs: Sequence[Sequence["Evaluated"]], columns: Sequence[str], metrics: bool, as_json: bool
+    findings: "Findings",
+    request: Request,
+    pairs: Sequence[Sequence["Evaluated"]],
+    columns: Sequence[str],
+    metrics: bool,
+    as_json: bool,
 ) -> None:
     from sessvar_cli.experiments import breakdown
     from sessvar_cli.reporting import tables
@@ -91,7 +97,7 @@ def _print(
         printing.as_json(rows)
     else:
         printing.show(
-            *tables.results(rows),
+            *tables.results(rows, printing.settings(request, rows)),
             *(tables.measures(rows, findings.options) if metrics else []),
             *map(tables.conditions, conditions),
             *([tables.comparisons(comparisons)] if comparisons else []),

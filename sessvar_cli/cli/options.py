@@ -98,7 +98,9 @@ class Request:
                 origins[key] = origin
         return overrides
 
+    @functools.cached_property
     def config(self) -> "Config":
+        """Read once: the file may be edited while the command runs."""
         from sessvar_cli.config.loading import load
 
         if self.source is None:
@@ -106,7 +108,7 @@ class Request:
         return load(self.source, self.overrides())
 
     def experiment(self) -> "Experiment":
-        config = self.config()
+        config = self.config
         from sessvar_cli.experiments.graph import Experiment
 
         return Experiment(config)

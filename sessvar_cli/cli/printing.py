@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from sessvar_cli.cli.options import Request
     from sessvar_cli.reporting.rendering import Table
 
 
@@ -26,10 +27,17 @@ def as_json(value: object) -> None:
     click.echo(json.dumps(value, indent=1))
 
 
-def results(rows: Sequence[Mapping[str, Any]], json_only: bool) -> None:
+def results(rows: Sequence[Mapping[str, Any]], request: "Request", json_only: bool) -> None:
     from sessvar_cli.reporting import tables
 
     if json_only:
         as_json(rows)
     else:
-        show(*tables.results(rows))
+        show(*tables.results(rows, settings(request, rows)))
+
+
+def settings(request: "Request", rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Score files have no recipe."""
+    from sessvar_cli.reporting import tables
+
+    return tables.recipe_note(request.source, request.config, rows) if request.source else tables.settings_note(rows)

@@ -131,4 +131,4 @@ def _plain_names(paths: Sequence[Path]) -> list[str]:
 
 
 def _config(request: Request) -> "Config":
-    return replace(request, source="paper").config()
+    return replace(request, source="paper").config

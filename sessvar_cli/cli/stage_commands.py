@@ -53,4 +53,4 @@ def run(request: Request, until: str | None, force: bool, as_json: bool) -> None
         rows = runner.read(experiment.evaluations, experiment.rows) if last == "evaluate" else []
     runs.remember(experiment, request.source, request.assignments)
     if rows or as_json:
-        printing.results(rows, as_json)
+        printing.results(rows, request, as_json)

@@ -1,5 +1,6 @@
 """Commands that span several experiments, or present one."""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -22,7 +23,7 @@ def sweep(request: Request, grids: tuple[str, ...], keep: bool, as_json: bool) -
     from sessvar_cli.experiments import editing, sweep
     from sessvar_cli.reporting import studies
 
-    config, grid = request.config(), sweep.parse_grid(grids)
+    config, grid = request.config, sweep.parse_grid(grids)
     path = editing.own_file(request.source or "") if keep else None
     cases = sweep.plan(config, grid)
     sweep.remember(config, request.overrides(), grid)
@@ -32,7 +33,7 @@ def sweep(request: Request, grids: tuple[str, ...], keep: bool, as_json: bool) -
     if as_json:
         printing.as_json(rows)
     else:
-        printing.show(studies.swept(rows, grid))
+        printing.show(studies.swept(rows, grid, partial(printing.settings, request)))
         if chosen:
             click.echo(f"\n{editing.HEADING}\n{syntax.dump(syntax.nest(chosen))}", nl=False)
     if path:
@@ -57,7 +58,7 @@ def analyze(request: Request, grids: tuple[str, ...], output: Path | None, as_js
     from sessvar_cli.experiments import analysis, sweep
     from sessvar_cli.reporting import outputs, plots, studies
 
-    config, grid = request.config(), sweep.parse_grid(grids)
+    config, grid = request.config, sweep.parse_grid(grids)
     if output and (not grid or output.suffix.lower() not in (".pdf", ".png", ".svg")):
         raise click.UsageError("--output takes a .pdf, .png or .svg file, and needs a --grid to draw.")
     output = output or config.work / "variation.png"
@@ -78,7 +79,7 @@ def analyze(request: Request, grids: tuple[str, ...], output: Path | None, as_js
     if as_json:
         printing.as_json(rows)
     else:
-        printing.show(studies.analysed(rows, grid))
+        printing.show(studies.analysed(rows, grid, partial(printing.settings, request)))
 
 
 @click.command(

@@ -16,7 +16,7 @@ def submit(request: Request, grids: tuple[str, ...], dry_run: bool) -> None:
     from sessvar_cli.cluster import slurm
     from sessvar_cli.experiments import runs, sweep
 
-    config = request.config()
+    config = request.config
     if grid := sweep.parse_grid(grids):
         goals = []
         for case in sweep.plan(config, grid):

@@ -100,7 +100,7 @@ def gc(sources: tuple[str, ...], unused: bool, drop_features: bool, dry_run: boo
     if unused and not sources:
         raise click.UsageError("--unused needs the CONFIGs whose artifacts are to stay.")
     requests = [Request(source, **options) for source in sources]
-    work, *others = {request.config().work for request in requests} or {_work_folder(Request(None, **options))}
+    work, *others = {request.config.work for request in requests} or {_work_folder(Request(None, **options))}
     if others:
         raise UserError("The CONFIGs have different work folders. Choose one with --work.")
     if not work.is_dir():
@@ -124,7 +124,7 @@ def gc(sources: tuple[str, ...], unused: bool, drop_features: bool, dry_run: boo
 
 def _work_folder(request: Request) -> Path:
     if request.source:
-        return request.config().work
+        return request.config.work
     if request.assignments or request.data or request.protocol:
         raise click.UsageError("--set, --data and --protocol change a CONFIG. Name one, or give only --work.")
     return request.work or Path("work")

@@ -15,6 +15,8 @@ from sessvar_cli.config.slurm_keys import Resources
 from sessvar_cli.config.syntax import Tree
 from sessvar_cli.errors import Problems, UserError, suggest
 
+NO_SETTINGS = ("data", "protocol", "database", "annotations", "work", "systems", "slurm")
+
 
 def bundled() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(str(files("sessvar_configs"))).glob("*.yaml"))}
@@ -22,8 +24,10 @@ def bundled() -> dict[str, Path]:
 
 def load(source: str | os.PathLike[str], overrides: Mapping[str, Any] = {}) -> Config:
     """`overrides` has dotted keys; paths in it are relative to the current folder."""
-    default = locations.anchored({"work": "work"}, Path.cwd())
-    return override(syntax.merge(default, _read(os.fspath(source), Path.cwd(), ())), overrides)
+    tree = locations.anchored({"work": "work"}, Path.cwd())
+    for path, changes in reversed(_lineage(os.fspath(source))):
+        tree = _overlay(tree, locations.anchored(changes, path.parent))
+    return override(tree, overrides)
 
 
 def override(base: Config | Tree, overrides: Mapping[str, Any]) -> Config:
@@ -85,17 +89,30 @@ def locate(source: str, folder: Path) -> Path:
     raise UserError(f"'{source}' is neither a config file nor a bundled config. {suggest(source, bundled())}")
 
 
-def _read(source: str, folder: Path, children: tuple[Path, ...]) -> Tree:
-    path = locate(source, folder)
-    if path.resolve() in children:
-        raise UserError(f"{path} extends itself. Break the circle of 'extends' keys.")
-    with path.open("rb") as file:
-        tree = syntax.parse(file.read(syntax.MAX_BYTES + 1), str(path)) or {}
-    if not isinstance(tree, dict):
-        raise UserError(f"{path} is not a config. Write one 'key: value' on each line.")
-    parent = tree.pop("extends", None)
-    base = _read(str(parent), path.parent, (*children, path.resolve())) if parent else {}
-    return _overlay(base, locations.anchored(tree, path.parent))
+def departures(source: str, config: Config) -> tuple[str | None, dict[str, Any]]:
+    """The nearest bundled config that the source is or extends, and the settings that differ from it."""
+    recipe = next((path.stem for path, _ in _lineage(source) if path in bundled().values()), None)
+    theirs = flatten((load(recipe) if recipe else Config()).model_dump(mode="json"))
+    ours = flatten(config.model_dump(mode="json"))
+    changed = {key: value for key, value in ours.items() if syntax.show(value) != syntax.show(theirs.get(key))}
+    return recipe, {key: value for key, value in changed.items() if key.partition(".")[0] not in NO_SETTINGS}
+
+
+def _lineage(source: str) -> list[tuple[Path, Tree]]:
+    """A config's file and content, then those of the one that it extends, and so on."""
+    found: list[tuple[Path, Tree]] = []
+    parent: object = source
+    while parent or not found:
+        path = locate(str(parent), found[-1][0].parent if found else Path.cwd())
+        if any(path.samefile(child) for child, _ in found):
+            raise UserError(f"{path} extends itself. Break the circle of 'extends' keys.")
+        with path.open("rb") as file:
+            tree = syntax.parse(file.read(syntax.MAX_BYTES + 1), str(path)) or {}
+        if not isinstance(tree, dict):
+            raise UserError(f"{path} is not a config. Write one 'key: value' on each line.")
+        parent = tree.pop("extends", None)
+        found.append((path, tree))
+    return found
 
 
 def _overlay(base: Tree, changes: Tree) -> Tree:

@@ -42,7 +42,7 @@ def of_experiment(experiment: Experiment, runner: Runner, path: Path, faces: boo
 
 def _sections(findings: Findings) -> list[Section]:
     rows = findings.rows()
-    headline = tables.results(rows)
+    headline = tables.results(rows, tables.settings_note(rows))
     if len({row["norm"] for row in rows}) > 1:
         headline.insert(0, tables.normalisation(rows))
     details = list(tables.measures(rows, findings.options))

@@ -1,6 +1,6 @@
 """Tables and curves that span several experiments: sweeps, analyses, and a work folder's history."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from sessvar_cli.reporting import rendering, tables
 from sessvar_cli.reporting.rendering import Columns, Table
 
 RATIOS = {"within ratio": "within_ratio", "between ratio": "between_ratio"}
+Note = Callable[[Sequence[Row]], list[str]]  # words the settings of some rows
 
 
 class Curve(NamedTuple):
@@ -23,7 +24,7 @@ class Curve(NamedTuple):
     series: Mapping[str, Sequence[float]]
 
 
-def swept(rows: Sequence[Row], grid: Grid, extra: Columns = {}) -> Table:  # noqa: B006
+def swept(rows: Sequence[Row], grid: Grid, settings: Note = tables.settings_note, extra: Columns = {}) -> Table:  # noqa: B006
     names = tables.text("system") | {"norm": lambda row: row["norm"] or row["point"].get("norm", "-")}
     figures: Columns = {key: partial(_value, "point", key) for key in grid if key != "norm"}
     figures |= tables.headlines(rows)
@@ -33,12 +34,12 @@ def swept(rows: Sequence[Row], grid: Grid, extra: Columns = {}) -> Table:  # noq
         notes.append(f"{keys} changes the trials, so it is not chosen: settings are judged by their mean over it.")
     notes += dict.fromkeys(f"impossible: {line}" for row in rows for line in row.get("impossible", "").splitlines())
     fixed = [row | {"settings": _without(row.get("settings", {}), grid)} for row in rows]
-    notes += tables.failure_note(rows) + tables.settings_note(fixed)
+    notes += tables.failure_note(rows) + settings(fixed)
     return Table.of(f"Sweep of {', '.join(grid)}", rows, names, figures | extra | tables.STAR, notes)
 
 
-def analysed(rows: Sequence[Row], grid: Grid) -> Table:
-    table = swept(rows, grid, {heading: tables.number(key, 3) for heading, key in RATIOS.items()})
+def analysed(rows: Sequence[Row], grid: Grid, settings: Note = tables.settings_note) -> Table:
+    table = swept(rows, grid, settings, {heading: tables.number(key, 3) for heading, key in RATIOS.items()})
     title = f"Variation over {', '.join(grid)}" if grid else "Variation"
     note = "Ratios: the share of within- and of between-class variation that the client offset keeps (eq. 43, 44)."
     return table._replace(title=title, notes=[note, *table.notes])

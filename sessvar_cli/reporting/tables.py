@@ -1,10 +1,11 @@
 """Results as tables, which the terminal, the report, CSV and LaTeX all show."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
+from sessvar_cli.config.loading import departures
 from sessvar_cli.config.schema import Config, flatten
 from sessvar_cli.config.syntax import show
 from sessvar_cli.evaluation.conditions import SIDES
@@ -71,12 +72,12 @@ def headlines(rows: Sequence[Row]) -> Columns:
     return columns | _accuracy(rows) | failures(rows)
 
 
-def results(rows: Sequence[Row]) -> list[Table]:
-    """What every command that ends with an experiment's results shows."""
-    return [error_rates(rows), *([each_fold(rows)] if "folds" in rows[0] else [])]
+def results(rows: Sequence[Row], settings: Sequence[str]) -> list[Table]:
+    """What every command that ends with an experiment's results shows. `settings` are its last notes."""
+    return [error_rates(rows, settings), *([each_fold(rows)] if "folds" in rows[0] else [])]
 
 
-def error_rates(rows: Sequence[Row]) -> Table:
+def error_rates(rows: Sequence[Row], settings: Sequence[str]) -> Table:
     """Dev's EER, and eval's HTER, FAR and FRR at dev's threshold."""
     groups = _groups(rows)
     figures: Columns = {}
@@ -93,7 +94,7 @@ def error_rates(rows: Sequence[Row]) -> Table:
     if any(row.get("cross_validated") for row in rows):
         notes.append("A fusion's dev figures are cross-validated.")
     notes += [note for group in groups for note in _counts(rows, group)]
-    notes += failure_note(rows) + settings_note(rows)
+    notes += [*failure_note(rows), *settings]
     return Table.of("Error rates", rows, text("system", "norm"), figures | STAR, notes)
 
 
@@ -191,8 +192,24 @@ def worst_errors(rows: Sequence[Row]) -> Table:
     return Table.of("Worst errors", rows, names, {"score": lambda row: f"{row['score']:.4g}"}, notes)
 
 
+def recipe_note(source: str, config: Config, rows: Iterable[Row]) -> list[str]:
+    """What differs from the recipe, so that a forgotten --set shows, and what became of the sizes that are `auto`."""
+    recipe, changes = departures(source, config)
+    note = f"Settings: {f'the recipe {recipe}' if recipe else 'the defaults'}"
+    if changes:
+        note += f", with {_assignments(changes)}"
+    automatic = {key for key, value in config.keys("isv", "jfa").items() if value == "auto"}
+    if sizes := {key: value for row in rows for key, value in row["settings"].items() if key in automatic}:
+        note += f"; auto gives {_assignments(sizes)}"
+    return [f"{note}."]
+
+
+def _assignments(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={show(value)}" for key, value in values.items())
+
+
 def settings_note(rows: Iterable[Row]) -> list[str]:
-    """The headline settings and every one that is not the default, so that a forgotten --set shows."""
+    """For a page that must stand alone: the headline settings, and every one that is not the default."""
     defaults = flatten(Config().model_dump(mode="json"))
     users: dict[str, dict[str, list[str]]] = {}
     for row in rows:

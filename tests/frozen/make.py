@@ -132,7 +132,7 @@ def freeze_work(root: Path) -> None:
     (root / "run.json").write_text(study.run("run", "--json", "--jobs", "1"))
     (root / "sweep.json").write_text(study.run("sweep", "--system", "isv", "--grid", "isv.n_x=2,3", "--json"))
     (root / "results.json").write_text(study.run("results", "--json"))
-    (root / "work/sources.json").unlink(missing_ok=True)  # a cache, by this machine's paths
+    (root / "work/.sessvar-sources.json").unlink(missing_ok=True)  # a cache, by this machine's paths
 
 
 def freeze_model(study: Study, folder: Path) -> None:
