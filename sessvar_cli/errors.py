@@ -6,11 +6,19 @@ from importlib.util import find_spec
 
 MAX_LINES = 20  # a longer list is abridged
 MAX_KINDS = 20
+MAX_NAMED = 10  # in one line
 EXAMPLES = 3  # of each kind
 
 
 class UserError(Exception):
     """One message that names the cause and the cure."""
+
+
+class Changed(UserError):
+    """A file is no longer as it was when its digest entered a key."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} changed while sessvar was running. Run the command again."
 
 
 class Problems(UserError):
@@ -66,6 +74,12 @@ def _alike(these: frozenset[str], those: frozenset[str]) -> bool:
     """Equal, or long and different in only a word, such as a person's name."""
     different = len(these ^ those)
     return different <= 2 and 2 * different <= len(these & those)
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few of a list that may be long."""
+    more = len(names) - MAX_NAMED
+    return ", ".join(names[:MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

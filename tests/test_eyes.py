@@ -186,13 +186,13 @@ def test_the_layout_of_tight_and_dark_crops(shared):
     mean = gaussian_filter(np.mean(crops, axis=0), 2)[16:34]
     darkest = [np.unravel_index(half.argmin(), half.shape) for half in (mean[:, 10:42], mean[:, 42:74])]
     pupils = np.array(darkest)[:, ::-1] + [(10, 16), (42, 16)]
-    np.testing.assert_allclose(detector.crop_layout(crops).eyes * crops[0].size - 0.5, pupils, atol=2)
+    np.testing.assert_allclose(detector.eyes_of_crops(crops) * crops[0].size - 0.5, pupils, atol=2)
 
 
 def test_crops_without_faces_have_no_layout():
     pytest.importorskip("dlib")
     with pytest.raises(ValueError, match="found in 0 of them"):
-        detector.crop_layout([Image.new("L", (64, 80))] * 5)
+        detector.eyes_of_crops([Image.new("L", (64, 80))] * 5)
 
 
 @pytest.mark.parametrize(("listed", "named"), [(["a/1.jpg", "a/2.jpg"], True), (["a/1.jpg"], False)])

@@ -88,7 +88,7 @@ def test_every_form_gives_the_same_vectors(tmp_path, form):
     assert sorted(found.ids) == IDS
     assert found.values.dtype == np.float32
     assert np.array_equal(found.values[np.argsort(found.ids)], VALUES)
-    assert len(found.files) == (3 if form in ("folder", "scp") else 1)
+    assert len(vectors.sources(path)) == (3 if form in ("folder", "scp") else 1)
 
 
 @pytest.mark.parametrize(

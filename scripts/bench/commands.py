@@ -193,7 +193,7 @@ def speech_features(bench):
         return
     import kaldi_native_fbank as knf
 
-    waves = [audio.decode(path.read_bytes()) for path in sorted(bench.speech.rglob("*.flac"))[:300]]
+    waves = [audio.decode(path.read_bytes()).wave for path in sorted(bench.speech.rglob("*.flac"))[:300]]
     options, scaled = knf.FbankOptions(), [(32768 * wave).tolist() for wave in waves]
     options.frame_opts.dither, options.mel_opts.num_bins = 0, 64
 

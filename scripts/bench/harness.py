@@ -106,8 +106,12 @@ class Bench:
 
 
 def sessvar(*arguments, **options):
-    """The real command's wall time and peak memory. A small go-between keeps this process's memory out of it."""
-    command = [sys.executable, "-Sc", MEASURED, sys.executable, "-m", "sessvar_cli", *map(str, arguments)]
+    return python("-m", "sessvar_cli", *arguments, **options)
+
+
+def python(*arguments, **options):
+    """A real process's wall time and peak memory. A small go-between keeps this process's memory out of it."""
+    command = [sys.executable, "-Sc", MEASURED, sys.executable, *map(str, arguments)]
     start = time.perf_counter()
     result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     if result.returncode:

@@ -51,6 +51,7 @@ def init(source: Path, output: Path, modality: str | None, **options: Any) -> No
     subject_id, or an archive or table of embeddings.
     """
     from sessvar_cli.experiments import footprint, material, onboarding
+    from sessvar_cli.workspace.inspection import size_text
 
     choices = onboarding.Choices(**options)
     eye_options = choices.detect + choices.cropped + bool(choices.annotations)
@@ -75,9 +76,8 @@ def init(source: Path, output: Path, modality: str | None, **options: Any) -> No
         click.echo(study.pending)
     else:
         needed = footprint.disk_bytes(study.config, study.data)
-        click.echo(
-            f"The run will need about {_size(needed)} of disk, and {_size(shutil.disk_usage(output).free)} is free."
-        )
+        free = shutil.disk_usage(output).free
+        click.echo(f"The run will need about {size_text(needed)} of disk, and {size_text(free)} is free.")
     if study.awaits_eyes:
         command = shlex.join(["sessvar", "annotate", str(source), "-o", str(output / onboarding.EYES_FILE)])
         click.echo(f"The images have no eye positions. Find them with: {command}")
@@ -139,10 +139,6 @@ def check(request: Request) -> None:
         raise Problems(problems)
     _trial_counts(data)
     click.echo("No problems found.")
-
-
-def _size(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{max(1, size / 1e6):.0f} MB"
 
 
 def _trial_counts(data: "Dataset") -> None:

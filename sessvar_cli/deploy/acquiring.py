@@ -12,7 +12,7 @@ import numpy as np
 from sessvar_cli import registry
 from sessvar_cli.arrays import Array, Arrays, BadArgument, Marks, checked
 from sessvar_cli.deploy.screening import Screen
-from sessvar_cli.errors import Problems, UserError, abridged
+from sessvar_cli.errors import Problems, UserError, abridged, some
 from sessvar_cli.protocols import collecting
 from sessvar_cli.protocols.parts import Part
 from sessvar_cli.protocols.protocol import Sample
@@ -105,7 +105,7 @@ class Acquirer:
         for line in abridged(refusals):
             log.warning("%s", line)
         if absent:
-            log.warning("Left out of %s, for having no usable sample: %s.", gallery, collecting.some(absent))
+            log.warning("Left out of %s, for having no usable sample: %s.", gallery, some(absent))
 
 
 def fingerprints(people: Mapping[Sample, int], contents: Contents) -> Arrays:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from sessvar_cli.errors import Problems, UserError
 from sessvar_cli.formats import delimited
+from sessvar_cli.protocols.lists import PART
 from sessvar_cli.protocols.locating import known_suffixes, suffix_of
 
 log = logging.getLogger(__name__)
 HEADER = ("enroll", "probe")
 LAYOUT = f"Give two paths on each line, or a table with the columns {' and '.join(HEADER)}."
-SELECTING = ("start", "end", "channel")  # in other lists, columns that choose part of a recording
 
 
 def read(path: Path) -> list[tuple[str, str]]:
@@ -42,7 +42,7 @@ def located(listed: str, pairs: Path) -> Path:
 
 def _check_header(path: Path, header: Sequence[str], lines: Sequence[str]) -> None:
     for name in header:
-        if name.rpartition("_")[2] in SELECTING:
+        if name.rpartition("_")[2] in PART:
             raise UserError(f"{path} has the column '{name}', but pairs are of whole files. Save each part as a file.")
     for number, line in enumerate(lines, 1):
         cells = _cells(line)

@@ -8,12 +8,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from sessvar_cli import registry
-from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.errors import Problems, UserError, some
 from sessvar_cli.formats import delimited
 from sessvar_cli.modalities.face import detector
 from sessvar_cli.modalities.face.annotations import Annotations
 from sessvar_cli.protocols import collecting, lists
-from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.lists import Entry
 from sessvar_cli.workspace.executors import Executor, available_cores
 from sessvar_cli.workspace.progress import progress

@@ -9,13 +9,12 @@ from typing import Any
 
 from sessvar_cli import registry
 from sessvar_cli.config.schema import Config
-from sessvar_cli.errors import UserError, abridged
+from sessvar_cli.errors import UserError, abridged, some
 from sessvar_cli.experiments import dataset
 from sessvar_cli.experiments.dataset import Dataset
 from sessvar_cli.experiments.graph import Experiment
 from sessvar_cli.modalities.extraction import FrontEnd
 from sessvar_cli.modalities.face.crops import usable_eyes
-from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.stages.learning import Train
 from sessvar_cli.stages.reading import Sources
@@ -46,8 +45,7 @@ def problems(config: Config, executor: Executor) -> tuple[list[str], Dataset]:
         elif failures := faults + [f"{sample.id} has no eye positions." for sample in eyeless]:
             log.warning("\n  ".join(["These will count as failures to acquire:", *abridged(failures)]))
             found = found or data.lacks_without({sample.id for sample in [*reasons, *eyeless]})
-    protocols = data.folds.values() or [data.protocol]
-    if all("dev" in one.groups and all(g.models and g.probes for g in one.groups.values()) for one in protocols):
+    if all("dev" in one.groups and all(g.models and g.probes for g in one.groups.values()) for one in data.protocols):
         found += recipe_problems(config, data, read_imports=True)
     if data.originals and not found:
         repeats = [f"{copy.id} of {original.id}" for copy, original in data.originals.items()]

@@ -16,11 +16,10 @@ from sessvar_cli.protocols.copies import Copies
 from sessvar_cli.protocols.lists import Entry, Lists
 from sessvar_cli.protocols.locating import Locator, require_folder, suffix_of, without_suffix
 from sessvar_cli.protocols.protocol import Protocol, Sample, assemble
-from sessvar_cli.stages.shards import SampleSet
+from sessvar_cli.stages.shards import Contents, SampleSet
 from sessvar_cli.workspace import digests
 
 KEYS = ("data", "protocol", "database", "annotations", "modality", "cropped", "skip_unreadable", "cohort", "work")
-Contents = dict[str, tuple[str, int]]  # each file's digest and size
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +31,18 @@ class Dataset:
     originals: dict[Sample, Sample] = field(default_factory=dict)  # of each copy
     sets: dict[Hashable, list[SampleSet]] = field(default_factory=dict)  # kept here for all experiments on it
 
+    @property
+    def protocols(self) -> list[Protocol]:
+        """Each fold's, or the only one."""
+        return list(self.folds.values()) or [self.protocol]
+
     def lacks_without(self, failed: Collection[str]) -> list[str]:
         """The problems that arise if the samples with these ids cannot be acquired."""
-        protocols = self.folds.values() or [self.protocol]
-        return [problem for protocol in protocols for problem in checks.usable_trials(protocol, failed)]
+        return [problem for protocol in self.protocols for problem in checks.usable_trials(protocol, failed)]
 
     def origins(self) -> dict[Sample, str]:
         """The samples of all folds, each with a place that lists it."""
-        return {s: origin for one in self.folds.values() or [self.protocol] for s, origin in one.origins.items()}
+        return {s: origin for one in self.protocols for s, origin in one.origins.items()}
 
 
 def load(config: Config) -> Dataset:

@@ -11,12 +11,11 @@ import numpy as np
 
 from sessvar_cli.config import loading, syntax
 from sessvar_cli.config.schema import Config, flatten
-from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.errors import Problems, UserError, some
 from sessvar_cli.experiments import annotating, checking, dataset
 from sessvar_cli.experiments.material import Material, Network, Screening
 from sessvar_cli.modalities.face.annotations import Annotations
 from sessvar_cli.protocols import collecting, lists, splitting
-from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.lists import Entry, Lists
 from sessvar_cli.protocols.pairing import TrialProtocol
 from sessvar_cli.workspace.publish import write_text

@@ -10,7 +10,7 @@ import numpy as np
 
 from sessvar_cli.arrays import Array
 from sessvar_cli.config.schema import FUSION
-from sessvar_cli.errors import UserError
+from sessvar_cli.errors import UserError, some
 from sessvar_cli.evaluation import selection, summary
 from sessvar_cli.evaluation.metrics import Options
 from sessvar_cli.evaluation.summary import Row
@@ -18,7 +18,6 @@ from sessvar_cli.evaluation.trials import Decisions, Listing, Trials
 from sessvar_cli.formats import scorefiles
 from sessvar_cli.formats.scorefiles import ScoreFile
 from sessvar_cli.formats.trial_lists import Side
-from sessvar_cli.protocols.collecting import some
 from sessvar_cli.scoring import calibration
 
 log = logging.getLogger(__name__)

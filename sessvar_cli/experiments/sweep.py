@@ -193,7 +193,7 @@ def _cases(base: Config, grid: Grid) -> Iterator[Case]:
 def _fingerprint(data: dataset.Dataset) -> str:
     """Of the trials alone: protocols that differ only in their training sets or cohorts may be chosen between."""
     parts: list[Any] = []
-    for protocol in data.folds.values() or [data.protocol]:
+    for protocol in data.protocols:
         for group in protocol.groups.values():
             parts.append(None if group.pairs is None else digests.of_array(group.pairs))
             for templates in (group.models, group.probes):

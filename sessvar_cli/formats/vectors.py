@@ -29,7 +29,6 @@ Named = Iterable[tuple[str, Array]]
 class Vectors:
     ids: list[str]  # in a folder: the relative path without its suffix
     values: Array  # (S, R), float32
-    files: list[Path]  # all that was read, as `sources` gives them
 
 
 def sources(path: Path) -> list[Path]:
@@ -74,7 +73,7 @@ def read(path: Path) -> Vectors:
     if not ids:
         cure = "Give a folder of .npy or HDF5 files, or name one .npz, HDF5, CSV, .ark or .scp file."
         raise UserError(f"{path} holds no vectors. {cure}")
-    return Vectors(ids, np.stack(rows), files)
+    return Vectors(ids, np.stack(rows))
 
 
 def write(path: Path, ids: Sequence[str], values: Array) -> None:

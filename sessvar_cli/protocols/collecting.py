@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sessvar_cli.arrays import Marks
-from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.errors import Problems, UserError, some
 from sessvar_cli.formats import delimited
 from sessvar_cli.formats.identifiers import near_twins
 from sessvar_cli.protocols import kaldi, locating, parts
 from sessvar_cli.protocols.lists import Entry, read_entries
 
 log = logging.getLogger(__name__)
-MAX_NAMED = 10
 
 
 class GalleryFile(NamedTuple):
@@ -107,9 +106,3 @@ def _report_skipped(source: Path, paths: Sequence[str]) -> None:
     counts = some([f"{len(names):,} {kind}" for kind, names in kinds.items()])
     in_turns = [path for turn in zip_longest(*kinds.values()) for path in turn if path]
     log.warning("Skipped in %s, as no samples (%s): %s.", source, counts, some(in_turns))
-
-
-def some(names: Sequence[str]) -> str:
-    """The first few of a list that may be long."""
-    more = len(names) - MAX_NAMED
-    return ", ".join(names[:MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -11,10 +11,9 @@ import numpy as np
 import yaml
 
 from sessvar_cli import registry
-from sessvar_cli.errors import UserError
+from sessvar_cli.errors import UserError, some
 from sessvar_cli.formats import delimited
 from sessvar_cli.frontend.crop import Eyes
-from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.lists import GROUPS, MODELS, PROBES, T_MODELS, TRAIN, Z_PROBES, Entry, Lists, Pair
 from sessvar_cli.protocols.locating import scan, without_suffix
 from sessvar_cli.protocols.pairing import TrialProtocol

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.errors import Problems, UserError, some
 from sessvar_cli.protocols import splitting
-from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.containers import fold_name
 from sessvar_cli.protocols.lists import MODELS, PROBES, Entry, Lists, Pair
 from sessvar_cli.protocols.locating import fold, without_suffix

@@ -9,8 +9,7 @@ from itertools import cycle, groupby
 from pathlib import Path
 
 from sessvar_cli import registry
-from sessvar_cli.errors import UserError
-from sessvar_cli.protocols.collecting import some
+from sessvar_cli.errors import UserError, some
 from sessvar_cli.protocols.lists import GROUPS, MODELS, PROBES, T_MODELS, TRAIN, Z_PROBES, Entry, Lists, Pair
 from sessvar_cli.protocols.locating import scan, without_suffix
 from sessvar_cli.protocols.pairing import TrialProtocol

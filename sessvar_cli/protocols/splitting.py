@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sessvar_cli.errors import UserError
+from sessvar_cli.errors import UserError, some
 from sessvar_cli.formats.identifiers import canonical
-from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.containers import fold_name
 from sessvar_cli.protocols.lists import MODELS, PROBES, T_MODELS, TRAIN, Z_PROBES, Entry, Lists
 

@@ -10,13 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from sessvar_cli.arrays import Array
-from sessvar_cli.errors import UserError
+from sessvar_cli.errors import UserError, some
 from sessvar_cli.experiments.graph import Experiment
 from sessvar_cli.formats import ark, bob, score_writing, vectors
 from sessvar_cli.formats.scorefiles import ScoreFile
 from sessvar_cli.formats.trial_lists import Side
 from sessvar_cli.models.gmm import GMM
-from sessvar_cli.protocols.collecting import some
 from sessvar_cli.protocols.protocol import Template
 from sessvar_cli.reporting import records
 from sessvar_cli.reporting.records import Writer

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from sessvar_cli import registry
 from sessvar_cli.config.schema import Config
 from sessvar_cli.config.speech_keys import Degrade
-from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.errors import Changed, Problems
 from sessvar_cli.modalities.extraction import Keys
 from sessvar_cli.protocols.locating import suffix_of
 from sessvar_cli.protocols.parts import Part
@@ -88,7 +88,7 @@ class Sources:
         with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 - twice as fast as through Path
             content = stream.read()
         if digests.of_bytes(content) != digest:
-            raise UserError(f"{file} changed while sessvar was running. Run the command again.")
+            raise Changed(file)
         modality = registry.modality(self.modality)
         select = modality.open(content)
 

@@ -13,8 +13,6 @@ from sessvar_cli.stages.shards import Selection, batches, holding, identity
 from sessvar_cli.workspace import digests
 from sessvar_cli.workspace.artifact import Artifact, Task
 
-SYSTEMS = ("isv", "jfa")
-
 
 class Analyze(Artifact):
     """Over the enrolment and probe samples of eval, or of dev where there is no eval."""

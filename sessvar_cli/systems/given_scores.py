@@ -10,7 +10,7 @@ import numpy as np
 
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.config.values import Section
-from sessvar_cli.errors import UserError
+from sessvar_cli.errors import Changed, UserError
 from sessvar_cli.formats import scorefiles
 from sessvar_cli.formats.scorefiles import ScoreFile
 from sessvar_cli.formats.trial_lists import Side
@@ -102,7 +102,7 @@ class ImportScores(Given):
             if unused := np.count_nonzero(~used):
                 log.warning(f"{file.path}: {unused:,} of its scores are of no trial of {name}, and are left out.")
         if self._digest() != self.digest:
-            raise UserError("A score file changed while sessvar was running. Run the command again.")
+            raise Changed("A score file")
         pair, score = np.concatenate(pairs), np.concatenate(scores)
         order = pair.argsort()
         return {"templates": files.encode(names), "pairs": pair[order], "scores": score[order]}

@@ -9,7 +9,7 @@ import numpy as np
 from sessvar_cli.arrays import Arrays
 from sessvar_cli.config.schema import Config
 from sessvar_cli.config.values import Location
-from sessvar_cli.errors import Problems, UserError
+from sessvar_cli.errors import Changed, Problems, UserError
 from sessvar_cli.formats import vectors
 from sessvar_cli.protocols import copies
 from sessvar_cli.protocols.protocol import Protocol, Sample
@@ -56,7 +56,7 @@ class ImportVectors(Given):
     def read(self) -> Arrays:
         table = vectors.read(self.path)
         if self._digest() != self.digest:
-            raise UserError(f"{self.path} changed while sessvar was running. Run the command again.")
+            raise Changed(self.path)
         spellings = Spellings(table.ids)
         rows, faults = {}, []
         for sample in self.protocol.origins:

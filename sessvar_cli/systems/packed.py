@@ -11,7 +11,7 @@ import numpy as np
 from sessvar_cli.arrays import Array, Arrays
 from sessvar_cli.config.schema import Config
 from sessvar_cli.config.values import Location
-from sessvar_cli.errors import UserError
+from sessvar_cli.errors import Changed, UserError
 from sessvar_cli.protocols.protocol import Sample
 from sessvar_cli.systems import bundle
 from sessvar_cli.systems.base import System
@@ -75,5 +75,5 @@ class ImportBundle(Given):
     def read(self) -> Arrays:
         header, arrays = files.read(self.path)
         if header != self.header:
-            raise UserError(f"{self.path} changed while sessvar was running. Run the command again.")
+            raise Changed(self.path)
         return arrays | {"header": np.array(json.dumps(header).encode())}

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 
 from sessvar_cli.arrays import Arrays
 from sessvar_cli.config.values import Lower, Section, Share
-from sessvar_cli.errors import UserError, require, suggest
+from sessvar_cli.errors import Changed, UserError, require, suggest
 from sessvar_cli.formats.onnx_network import OnnxNetwork
 from sessvar_cli.frontend import filterbanks
 from sessvar_cli.modalities.extraction import Keys
@@ -153,7 +153,7 @@ class ImportNetwork(Given):
         named = isinstance(self.model, str)
         content = (downloads.NETWORKS[self.model].path() if named else self.model).read_bytes()
         if (hashlib.sha256(content).hexdigest() if named else digests.of_bytes(content)) != self.digest:
-            raise UserError(f"{self.model} changed while sessvar was running. Run the command again.")
+            raise Changed(self.model)
         convention = CONVENTIONS[self.input]
         try:
             network = OnnxNetwork(content, self.output)
@@ -186,7 +186,7 @@ class FindLayout(Step):
 
     def fit(self, data: TrainingData) -> Arrays:
         try:
-            return chips.layout(data.decoded())
+            return {"eyes": detector.eyes_of_crops(data.decoded())}
         except ValueError as error:
             raise UserError(
                 f"Cannot tell where the eyes lie in these crops: {error}. Give x and y of the right and the left eye "

@@ -6,13 +6,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from typing import Any
 
-from threadpoolctl import ThreadpoolController, threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from sessvar_cli.errors import UserError, require
 
@@ -57,15 +57,8 @@ class Executor:
 
 def side_by_side(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     """`map` on all cores, for a few calls that a user waits for. No thread outlives it."""
-    with _all_cores, _blas().limit(limits=1), futures.ThreadPoolExecutor(available_cores()) as threads:
+    with _all_cores, one_blas_thread(), futures.ThreadPoolExecutor(available_cores()) as threads:
         return threads.map(function, items)  # leaving the pool waits for every call
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    """Finding the libraries takes far longer than limiting them."""
-    importlib.import_module("scipy.linalg")
-    return ThreadpoolController().select(user_api="blas")
 
 
 def available_cores() -> int:
@@ -91,8 +84,14 @@ def open_executor(jobs: int | None = None, dask: str | None = None) -> Iterator[
                 yield executor
 
 
-def one_blas_thread() -> threadpool_limits:
+def one_blas_thread() -> AbstractContextManager[object]:
     """Limit BLAS now. As a context manager, the result lifts the limit at its end."""
+    return _blas().limit(limits=1)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """Finding the libraries takes far longer than limiting them."""
     # Only loaded libraries can be limited. SciPy's copy is slow to load, and obeys this variable when it does.
     importlib.import_module("numpy" if os.environ.get("OPENBLAS_NUM_THREADS") == "1" else "scipy.linalg")
-    return threadpool_limits(1, "blas")
+    return ThreadpoolController().select(user_api="blas")

@@ -79,7 +79,7 @@ class _Place(NamedTuple):
     def of(cls, dataset: h5py.h5d.DatasetID) -> "_Place":
         dtype, shape = dataset.dtype, dataset.shape
         offset = dataset.get_offset() if all(shape) else 0
-        return cls(dtype, shape, offset if dtype.kind in "biufS" else None)
+        return cls(dtype, shape, None if dtype.hasobject else offset)
 
 
 class _Layout(NamedTuple):

@@ -1,13 +1,12 @@
 """The colour crops that pretrained face networks take."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from PIL.Image import Image
 
-from sessvar_cli.arrays import Array, Arrays, Marks
+from sessvar_cli.arrays import Array, Marks
 from sessvar_cli.frontend.crop import Similarity, warp
 from sessvar_cli.modalities.face import detector
 from sessvar_cli.modalities.face.crops import usable_eyes
@@ -55,11 +54,6 @@ class Chip:
         if level >= GREY:
             return pixels
         return 255 * (pixels / 255) ** (math.log(GREY) / math.log(level))
-
-
-def layout(crops: Iterable[Image]) -> Arrays:
-    """Where the eyes lie in a set of crops, as shares of their width and height. ValueError says why not."""
-    return {"eyes": detector.crop_layout(crops).eyes}
 
 
 def eyes_in(crop: Image, shares: Array) -> Marks:

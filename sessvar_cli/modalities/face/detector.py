@@ -44,13 +44,6 @@ class Detection(NamedTuple):
     faces: int  # how many were seen, the chosen one included
 
 
-class CropLayout(NamedTuple):
-    """Where the face lies in a set of crops. Each row is x and y, as shares of the width and the height."""
-
-    eyes: Array  # (2, 2): the person's right eye, then the left
-    landmarks: Array  # (5, 2), in the order of `landmarks`
-
-
 class Face(NamedTuple):
     centre: complex
     width: float
@@ -103,22 +96,23 @@ def landmarks(image: Image.Image, eyes: Eyes) -> Array:
     return _as_rows(_fit(_grey(image), centre, BOX_WIDTH * abs(left - right)))
 
 
-def crop_layout(crops: Iterable[Image.Image]) -> CropLayout:
-    """The median over the crops that clearly show a face. ValueError if too few do."""
-    eyes, points = [], []
+def eyes_of_crops(crops: Iterable[Image.Image]) -> Array:
+    """x and y (2, 2) of the right and the left eye, as shares of the width and the height.
+
+    It is the median over the crops that clearly show a face. ValueError if too few do.
+    """
+    eyes = []
     for crop in crops:
         small = _resized(_grey(crop), CROP_SIDE / max(crop.size))
         padded = np.pad(small, CROP_BORDER, "edge")
         faces = [face for face in _scan(padded, 1) if face.score > 0]
         if faces:
             face = max(faces, key=lambda face: face.prominence(padded))
-            fitted = _fit_face(padded, face)
-            size = small.shape[::-1]
-            eyes.append((_as_rows(_pupils(fitted)) - CROP_BORDER + 0.5) / size)
-            points.append((_as_rows(fitted) - CROP_BORDER + 0.5) / size)
+            pupils = _as_rows(_pupils(_fit_face(padded, face)))
+            eyes.append((pupils - CROP_BORDER + 0.5) / small.shape[::-1])
     if len(eyes) < MIN_CROPS:
         raise ValueError(f"a face was found in {len(eyes)} of them, and at least {MIN_CROPS} are needed")
-    return CropLayout(np.median(eyes, axis=0), np.median(points, axis=0))
+    return np.median(eyes, axis=0)
 
 
 def _search(grey: Array) -> list[Face]:
