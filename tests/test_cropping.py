@@ -36,6 +36,20 @@ def test_an_epoch_draws_crops_in_proportion_to_duration(crops, rng, monkeypatch,
     assert set(steps[people == 2].ravel()) == {1, -29}  # the short one repeats
 
 
+def test_one_long_recording_does_not_take_over(crops, rng, monkeypatch):
+    monkeypatch.setattr(cropping, "ALLOWANCE", 2)
+    limited = cropping.StoredCrops(crops._samples, frames=100)
+    assert np.bincount(np.concatenate([people for _, people in limited.epoch(4, rng)])).tolist() == [
+        5,
+        0,
+        1,
+        0,
+        3,
+        1,
+        5,
+    ]
+
+
 def test_the_crops_follow_from_the_generator(crops):
     def first(seed):
         return next(crops.epoch(4, np.random.default_rng(seed)))[0].tolist()

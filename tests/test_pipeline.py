@@ -141,6 +141,20 @@ def test_the_settings_line_holds_only_what_differs_from_the_recipe(study):
     assert " ".join(output.partition("Settings: ")[2].split()) == expected
 
 
+def test_thinning_shows_wherever_a_setting_does(finished):
+    assert "ubm.thinning true -> false" in finished("status", ubm__thinning=False).stdout
+    assert "changes nothing" not in finished("run", "--system", "gmm", ubm__thinning=False).stderr
+    assert "ubm.thinning" in finished("results").stdout
+
+
+def test_status_compares_a_system_with_its_own_last_run_and_not_a_variants(study):
+    study.config.write_text(study.config.read_text() + "variants: {big: {system: gmm, ubm: {components: 9}}}")
+    systems = ["--system", "gmm", "--system", "big"]
+    study("run", *systems)
+    said = study("status", *systems, ubm__components=5).stdout
+    assert ("8 -> 5" in said, "9 -> 5" in said) == (True, False)
+
+
 def test_sparse_trials_are_a_subset_of_the_dense_ones(finished):
     dense = scores(finished, "isv")
     trials = [(model, probe) for probe in range(32) for model in {probe // 8, probe % 3}]

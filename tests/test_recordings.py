@@ -178,9 +178,32 @@ def test_kaldi_segments_and_sides(calls, tmp_path):
         "u4": ("split.wav", Part(0, 1)),
     }
     assert [entry.extra.get("gender") for entry in kaldi.read_folder(tmp_path)[1]] == ["f", None, None, None]
+    assert [entry.extra["session"] for entry in kaldi.read_folder(tmp_path)[1]] == ["x-A", "x-B", "y", "z-B"]
     (tmp_path / "segments").write_text("u1 w 0 1\n")
     with pytest.raises(UserError, match=r"segments:1: wav.scp has no recording w"):
         kaldi.read_folder(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("cells", "meant"),
+    [
+        ({"start_time": "1.5", "end_time": "3"}, "start"),
+        ({"begin": "0:01", "end": "3"}, "start"),
+        ({"start_(s)": "1,5", "end_(s)": "3"}, "start"),
+        ({"start": "1", "duration": "2"}, "end"),
+        ({"start": "1", "stop": "2"}, "end"),
+        ({"side": "b"}, "channel"),
+        ({"duration": "2", "side": "plaintiff", "start_time": "morning"}, None),
+        ({"start": "1", "end": "3", "duration": "2"}, None),
+    ],
+)
+def test_a_column_that_was_meant_to_select_audio_is_no_condition(cells, meant):
+    entry = Entry("a.wav", "ann", extra=cells)
+    if meant:
+        with pytest.raises(UserError, match=f"selects no audio.*give '{meant}'"):
+            parts.interpreter([entry])
+    else:
+        assert parts.interpreter([entry])(entry) == entry
 
 
 def test_telephone_speech_stays_at_8_khz_in_16_bits(tmp_path):

@@ -53,6 +53,18 @@ def test_rows_are_read_alone_only_from_a_file_that_was_found_sound(tmp_path, rng
         stored.rows(np.array([7]), "values")
 
 
+@pytest.mark.parametrize("read", [lambda one: one.read(), lambda one: one.rows(np.array([0]), "means")])
+def test_any_changed_byte_is_harmless_or_removes_the_file(stored, read):
+    content = stored.path.read_bytes()
+    for place in range(0, len(content), 29):
+        stored.path.write_bytes(content[:place] + bytes([content[place] ^ 0x55]) + content[place + 1 :])
+        os.utime(stored.path, (place, place))
+        try:
+            assert read(stored)["means"][0] == 0
+        except files.Damaged:
+            assert not stored.path.exists()
+
+
 def test_a_file_that_was_compressed_afterwards_is_read(stored):
     with h5py.File(stored.path, "r+") as file:
         del file["means"]

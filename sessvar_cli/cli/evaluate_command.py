@@ -50,6 +50,7 @@ def evaluate(
     output: Path | None,
     as_json: bool,
 ) -> None:
+    from sessvar_cli.experiments import runs
     from sessvar_cli.experiments.breakdown import Findings
     from sessvar_cli.workspace.artifact import with_ancestors
 
@@ -68,6 +69,7 @@ def evaluate(
         runner.stage([one for one in wanted if one.stage == "evaluate"], force=force)
         with runner.advising("evaluate"):
             _print(Findings.of(experiment), request, compared, columns, metrics, as_json)
+    runs.remember(experiment, request.source, request.assignments)
 
 
 def _system(findings: "Findings", name: str) -> "Evaluated":

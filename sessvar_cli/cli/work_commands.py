@@ -22,7 +22,8 @@ def status(request: Request) -> None:
 
     experiment = request.experiment()
     jobs = slurm.notes(experiment.config.work)
-    own = runs.own_artifacts(experiment, request.source, request.assignments)
+    kept = {artifact.name for artifact in experiment.artifacts()}  # as another variant's, which nothing replaces
+    own = runs.own_artifacts(experiment, request.source, request.assignments) - kept
     rows = []
     for artifact in experiment.artifacts():
         state = describe(artifact, own)
@@ -70,6 +71,8 @@ def path(request: Request, stage: str) -> None:
         if len(artifacts) > 1:
             click.echo(f"{artifact}:", err=True)
         click.echo(artifact.folder)
+    if not all(artifact.current for artifact in artifacts):
+        click.echo(f"Not all of {stage} is done yet. 'sessvar status' says more.", err=True)
 
 
 @click.command(epilog=example("sessvar inspect work/train-ubm/*"))

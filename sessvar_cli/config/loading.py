@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,11 @@ def departures(source: str, config: Config) -> tuple[str | None, dict[str, Any]]
     theirs = flatten((load(recipe) if recipe else Config()).model_dump(mode="json"))
     ours = flatten(config.model_dump(mode="json"))
     changed = {key: value for key, value in ours.items() if syntax.show(value) != syntax.show(theirs.get(key))}
-    return recipe, {key: value for key, value in changed.items() if key.partition(".")[0] not in NO_SETTINGS}
+    hidden = {key for key in changed if key.partition(".")[0] in NO_SETTINGS}
+    for name, (key, value) in product(config.variants, changed.items()):  # one change may have reached every variant
+        if syntax.show(ours.get(f"variants.{name}.{key}")) == syntax.show(value):
+            hidden.add(f"variants.{name}.{key}")
+    return recipe, {key: value for key, value in changed.items() if key not in hidden}
 
 
 def _lineage(source: str) -> list[tuple[Path, Tree]]:

@@ -7,7 +7,7 @@ from typing import Any
 from sessvar_cli.evaluation.summary import Row
 from sessvar_cli.stages.evaluating import data_fingerprint, read_row
 from sessvar_cli.workspace.files import Damaged, Replaced, Stored
-from sessvar_cli.workspace.manifest import manifests, superseded
+from sessvar_cli.workspace.manifest import manifests, superseded, with_implied
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def finished(work: Path) -> list[Row]:
 
 def described(row: Row) -> dict[str, Any]:
     """What tells experiments apart. The `evaluation` keys do not: they move neither EER nor HTER."""
-    settings = {key: value for key, value in row["settings"].items() if not key.startswith("evaluation.")}
+    settings = {key: value for key, value in with_implied(row["settings"]).items() if not key.startswith("evaluation.")}
     return settings | {"data": row["data"]}
 
 

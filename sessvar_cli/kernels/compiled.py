@@ -37,7 +37,7 @@ _CACHE = _cache_folder()
 
 @cache
 def _announce() -> None:
-    log.info("Compiling for this processor. That takes some seconds, and is done only once.")
+    log.info("Compiling for this processor. Each step does so on its first use, for a second or two.")
 
 
 def _announced(compile: Callable[..., object], *signature: object) -> object:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sessvar_cli.errors import Problems, UserError, require
 from sessvar_cli.formats import delimited
-from sessvar_cli.protocols.lists import Entry
+from sessvar_cli.protocols.lists import SESSION, Entry
 from sessvar_cli.protocols.parts import LETTERS
 
 SPH2PIPE = re.compile(r"\S*sph2pipe(?: +(?:-f +\w+|-p|-c +(?P<side>[12])))* +(?P<file>[^-\s]\S*) *\|")
@@ -125,7 +125,7 @@ def _segments(recordings: dict[str, Audio], listing: Path, problems: list[str]) 
             problems.append(f"{origin}: expected an utterance, its recording, a start and an end. Correct the line.")
         elif whole := recordings.get(segment["recording"]):
             columns = {"channel": LETTERS[int(segment["channel"])]} if segment["channel"] else {}
-            columns |= whole.columns | {"start": segment["start"], "end": segment["end"]}
+            columns |= whole.columns | {"start": segment["start"], "end": segment["end"], SESSION: segment["recording"]}
             found[name] = Audio(origin, whole.path, columns)
         else:
             problems.append(f"{origin}: wav.scp has no recording {segment['recording']}. Add it.")

@@ -24,6 +24,7 @@ MATCHING = "for_matching"
 PAIR_COLUMNS = ("enroll_template_id", "probe_template_id")
 EYES = ("reye_x", "reye_y", "leye_x", "leye_y")
 PART = ("start", "end", "channel")  # of a recording; they are conditions too
+SESSION = "session"
 PEOPLE = ("subject_id", "reference_id", "person", "subject", "speaker")
 OWN_COLUMNS = ("path", "subject_id", "template_id", "key", *EYES)  # any other is a condition
 RENAMED = {"train_world": "for_background_model", "for_models": MODELS, "for_probes": PROBES, "for_scores": PROBES}

@@ -2,11 +2,13 @@
 
 import logging
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from string import ascii_uppercase
 from typing import NamedTuple
 
+from sessvar_cli.errors import UserError
 from sessvar_cli.formats import delimited
 from sessvar_cli.protocols.lists import Entry
 
@@ -17,6 +19,12 @@ LETTERS = ascii_uppercase[:8]
 CHANNELS = {letter: number for number, letter in enumerate(LETTERS)}
 CHANNELS |= {"L": 0, "LEFT": 0, "R": 1, "RIGHT": 1, "MIX": MIXED}
 OVERLAP = 0.1  # of the shorter part: neighbouring segments are often padded into each other by less
+TIME = re.compile(r"-?[\d:.,]+")
+TIME_COLUMN = re.compile(
+    r"((seg|segment|utt|time|t)_?)?(start|begin|beg|onset|offset|(?P<end>end|stop))"
+    r"_?[(\[]?(time|t|s|sec|secs|seconds|ms|sample|samples)?[)\]]?"
+)
+CHANNEL_COLUMN = re.compile(r"side|chan|ch|channel_?(id|no|number|index)")
 
 
 class Part(NamedTuple):
@@ -59,6 +67,7 @@ def interpreter(entries: Iterable[Entry]) -> Callable[[Entry], Entry]:
     Channels count from 0 if any row says 0, and from 1 if any says more than 1. If all say 1, that selects nothing.
     """
     entries = list(entries)
+    _refuse_near_misses(entries)
     numbers = {_number(entry) for entry in entries} - {None}
     first = 0 if 0 in numbers else 1
     if numbers - {1}:
@@ -81,6 +90,26 @@ def interpreter(entries: Iterable[Entry]) -> Callable[[Entry], Entry]:
         return entry._replace(key=f"{entry.path}@{name.replace(' ', '@')}")
 
     return interpret
+
+
+def _refuse_near_misses(entries: Iterable[Entry]) -> None:
+    """A column that was meant to select audio must not pass for a condition, and leave the whole recording in use."""
+    for columns, entry in {tuple(entry.extra): entry for entry in entries}.items():
+        for column in columns:
+            cell = entry.extra[column]
+            timed = bool(TIME.fullmatch(cell))
+            meant = None
+            if timed and (match := TIME_COLUMN.fullmatch(column)):
+                meant = "end" if match["end"] else "start"
+            elif timed and column.startswith(("dur", "length")) and "start" in columns:
+                meant = "end"
+            elif CHANNEL_COLUMN.fullmatch(column) and (cell.upper() in CHANNELS or cell in ("0", "1", "2")):
+                meant = "channel"
+            if meant and meant not in columns:
+                raise UserError(
+                    f"{entry.origin}: the column '{column}' selects no audio. If it should, give '{meant}' in its place"
+                    f"{'' if meant == 'channel' else ', in seconds'}. If it is a condition, name it unlike that."
+                )
 
 
 def _name(entry: Entry) -> str:

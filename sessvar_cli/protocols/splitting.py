@@ -12,10 +12,9 @@ import numpy as np
 from sessvar_cli.errors import UserError, some
 from sessvar_cli.formats.identifiers import canonical
 from sessvar_cli.protocols.containers import fold_name
-from sessvar_cli.protocols.lists import MODELS, PROBES, T_MODELS, TRAIN, Z_PROBES, Entry, Lists
+from sessvar_cli.protocols.lists import MODELS, PROBES, SESSION, T_MODELS, TRAIN, Z_PROBES, Entry, Lists
 
 log = logging.getLogger(__name__)
-SESSION = "session"
 MIN_GROUP = 2  # people, for there to be impostors
 MIN_PEOPLE = 4 * MIN_GROUP  # with two samples: a quarter each for dev and eval, and half to train and to normalise with
 MAX_T_MODELS = 200

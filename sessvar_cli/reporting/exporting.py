@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from sessvar_cli.arrays import Array
+from sessvar_cli.config.schema import FUSION
 from sessvar_cli.errors import UserError, some
 from sessvar_cli.experiments.graph import Experiment
 from sessvar_cli.formats import ark, bob, score_writing, vectors
@@ -70,6 +71,10 @@ class Export:
         for evaluation in experiment.evaluations:
             assert isinstance(evaluation, Evaluate)  # of one fold
             self.needs.append(evaluation)
+            if experiment.config.kind(evaluation.label) == FUSION and (experiment.config.fold or 1) == 1:
+                log.info(
+                    f"{evaluation.label}: its weights were fitted on dev, so its exported dev scores are optimistic."
+                )
             for norm in evaluation.sources:
                 for group in evaluation.groups:
                     for layout, name in SCORE_FILES[form].items():

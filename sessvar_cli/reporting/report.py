@@ -50,7 +50,7 @@ def _sections(findings: Findings) -> list[Section]:
         details.append(tables.comparisons(pairs))
     trials = findings.trials()
     for column, values in conditions.columns(trials).items():
-        if 1 < values <= MAX_CONDITIONS:
+        if 1 < values <= MAX_CONDITIONS and column not in ("start", "end"):
             details.append(tables.conditions(findings.by_condition(column)))
     if any(trials.probes.ids) and (errors := findings.worst_errors(WORST)):
         details.append(tables.worst_errors(errors))

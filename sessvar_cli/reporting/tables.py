@@ -87,6 +87,8 @@ def error_rates(rows: Sequence[Row], settings: Sequence[str]) -> Table:
     figures |= {"FAR": number(f"{groups[-1]}_far"), "FRR": number(f"{groups[-1]}_frr")}
     figures |= _accuracy(rows) | failures(rows)
     notes = ["Rates in percent; * is selected on dev."]
+    if any(row["selected"] and row["dev_eer"] > min(other["dev_eer"] for other in rows) for row in rows):
+        notes.append("Its EER is not the lowest: the choice allows for few errors, and for failures to acquire.")
     if "folds" in rows[0]:
         notes.append(f"Means of {len(rows[0]['folds'])} folds, each with its standard error (s.e.). Counts are totals.")
     else:
@@ -192,9 +194,11 @@ def worst_errors(rows: Sequence[Row]) -> Table:
     return Table.of("Worst errors", rows, names, {"score": lambda row: f"{row['score']:.4g}"}, notes)
 
 
-def recipe_note(source: str, config: Config, rows: Iterable[Row]) -> list[str]:
+def recipe_note(source: str, config: Config, rows: Sequence[Row]) -> list[str]:
     """What differs from the recipe, so that a forgotten --set shows, and what became of the sizes that are `auto`."""
     recipe, changes = departures(source, config)
+    swept = {key for row in rows for key in row.get("point", ())}
+    changes = {key: value for key, value in changes.items() if key not in swept}
     note = f"Settings: {f'the recipe {recipe}' if recipe else 'the defaults'}"
     if changes:
         note += f", with {_assignments(changes)}"

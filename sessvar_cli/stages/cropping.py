@@ -9,6 +9,7 @@ from sessvar_cli.stages.shards import Rows, Selection, batches, vectors_of
 from sessvar_cli.systems.steps import Crops
 
 WINDOW_VECTORS = 1 << 21  # held in memory and shuffled together: six hours of speech, in 0.5 GB
+ALLOWANCE = 5  # times the median person's speech, beyond which nobody gets more crops
 
 
 class StoredCrops(Crops):
@@ -16,9 +17,12 @@ class StoredCrops(Crops):
         self._samples = samples
         self._frames = frames
         self._lengths = [shard.lengths() for shard in samples.sources]
+        lengths = np.empty(len(samples.owner), np.int64)
+        lengths[np.concatenate([shard.places for shard in samples.sources])] = np.concatenate(self._lengths)
+        self._counts = _counts(lengths / frames, samples.owner)
 
     def __len__(self) -> int:
-        return int(self._counts(np.concatenate(self._lengths)).sum())
+        return int(self._counts.sum())
 
     def epoch(self, batch: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
         order = [i for i in rng.permutation(len(self._lengths)) if self._lengths[i].any()]
@@ -27,15 +31,11 @@ class StoredCrops(Crops):
         for window in windows:
             yield from self._shuffled([self._samples.sources[i] for i in order[window]], batch, rng)
 
-    def _counts(self, lengths: Array) -> Array:
-        """At least one crop from each sample that was acquired."""
-        return np.maximum(np.round(lengths / self._frames).astype(int), lengths > 0)
-
     def _shuffled(self, shards: Sequence[Rows], batch: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
         samples = [vectors for shard in shards for vectors in vectors_of(shard.stored, shard.rows)]
-        people = self._samples.owner[np.concatenate([shard.places for shard in shards])]
-        counts = self._counts(np.array([len(vectors) for vectors in samples]))
-        drawn = rng.permutation(np.arange(len(samples)).repeat(counts))
+        places = np.concatenate([shard.places for shard in shards])
+        people = self._samples.owner[places]
+        drawn = rng.permutation(np.arange(len(samples)).repeat(self._counts[places]))
         for chosen in np.array_split(drawn, max(1, len(drawn) // batch)):
             yield np.stack([self._crop(samples[i], rng) for i in chosen]), people[chosen]
 
@@ -44,3 +44,11 @@ class StoredCrops(Crops):
         spare = len(vectors) - self._frames
         start = rng.integers(spare + 1 if spare >= 0 else len(vectors))
         return vectors.take(np.arange(start, start + self._frames), axis=0, mode="wrap")
+
+
+def _counts(fitting: Array, person: Array) -> Array:
+    """Each sample's crops, from the number that would fit in it. One that was acquired gets at least one."""
+    totals = np.bincount(person, fitting)
+    limit = ALLOWANCE * np.median(totals[totals > 0])
+    share = limit / np.maximum(totals, limit)
+    return np.maximum(np.round(fitting * share[person]).astype(int), fitting > 0)

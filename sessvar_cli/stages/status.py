@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from sessvar_cli.config.syntax import show
 from sessvar_cli.workspace.artifact import Artifact
 from sessvar_cli.workspace.building import Trained
-from sessvar_cli.workspace.manifest import Manifest, manifests
+from sessvar_cli.workspace.manifest import Manifest, manifests, with_implied
 
 LISTED = 12  # missing shards that are named
 
@@ -32,7 +32,7 @@ def describe(artifact: Artifact, own: Collection[str] = ()) -> str:
         if len(missing) < total or artifact.current:
             return f"partial: {len(missing)} of {total} shards missing ({_numbers(missing)})"
         if isinstance(artifact, Trained) and (state := artifact.checkpoint()):
-            return f"partial: {len(state['history'])} iterations done"
+            return f"partial: {len(state['history'])} of {artifact.steps} iterations done"
     return f"to do: {_reason(artifact, own)}"
 
 
@@ -50,9 +50,10 @@ def _reason(artifact: Artifact, own: Collection[str]) -> str:
 
 def _changes(old: Manifest, new: Artifact) -> list[str]:
     changes = []
+    settings = with_implied(old.settings)
     for key, value in new.settings.items():
-        if old.settings.get(key, value) != value:
-            changes.append(f"{key} {show(old.settings[key])} -> {show(value)}")
+        if settings.get(key, value) != value:
+            changes.append(f"{key} {show(settings[key])} -> {show(value)}")
     for name, digest in new.data.items():
         if old.data.get(name, digest) != digest:
             changes.append(f"the {name} changed")

@@ -66,10 +66,7 @@ class TrainUbm(Step):
         self.shape = self.options.components, system.front.dimensions
         self.iterations = self.options.kmeans_iterations + self.options.iterations
         people = by_person(census.protocol.train[self.options.subset or ""])
-        keys = system.config.keys("seed", "ubm")
-        if not self.options.thinning:
-            del keys["ubm.thinning"]  # so that UBMs which were stored without this key are found
-        super().__init__("ubm", keys, people)
+        super().__init__("ubm", system.config.keys("seed", "ubm"), people)
 
     def problems(self) -> Iterator[str]:
         if self.length:

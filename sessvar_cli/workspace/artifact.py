@@ -11,7 +11,7 @@ from typing import Any
 from sessvar_cli import __version__
 from sessvar_cli.arrays import Arrays
 from sessvar_cli.workspace import digests, files
-from sessvar_cli.workspace.manifest import NAME, Manifest
+from sessvar_cli.workspace.manifest import IMPLIED, NAME, Manifest
 
 Task = Callable[[], Arrays]  # must pickle, to reach a Dask worker
 CHECKPOINT = "checkpoint.h5"
@@ -43,8 +43,9 @@ class Artifact:
         self.inputs = list({one.name: one for one in inputs}.values())
         self.settings: dict[str, Any] = _merged(*(one.settings for one in self.inputs), params)
         self.data: dict[str, str] = _merged(*(one.data for one in self.inputs), data)
+        keyed = {key: value for key, value in self.params.items() if (key, value) not in IMPLIED.items()}
         # The first half of the key leaves the data out, so artifacts that may share files sort together.
-        recipe = [self.stage, self.version, label, self.params, sorted({one.family for one in self.inputs})]
+        recipe = [self.stage, self.version, label, keyed, sorted({one.family for one in self.inputs})]
         self.family: str = digests.of_value(recipe)
         whole = digests.of_value([self.family, dict(data), [one.name for one in self.inputs]])
         self.name: str = f"{self.stage}/{self.family[:6]}{whole[:14]}"
@@ -55,7 +56,8 @@ class Artifact:
 
     @property
     def title(self) -> str:
-        return ", ".join(dict.fromkeys([self.label, *self.tags]))
+        users = ", ".join(tag for tag in dict.fromkeys(self.tags) if tag != self.label)
+        return f"{self.label}, for {users}" if users else self.label
 
     def task(self, index: int) -> Task:
         """What computes part `index`."""

@@ -46,12 +46,8 @@ class Stored:
 
     def read(self, *names: str) -> Arrays:
         """The named datasets, or all. A damaged file is removed, so that the next run makes it again."""
-        try:
+        with self._removed_if_damaged():
             header, arrays = read(self.path, names or None)
-        except Damaged as error:
-            if not isinstance(error, Missing):  # another job may have published it since
-                self.path.unlink(missing_ok=True)
-            raise
         if header["digest"] != self.digest:
             self.path.with_name("manifest.json").unlink(missing_ok=True)
             raise Replaced(f"{self.path} was replaced by another job.")
@@ -59,13 +55,22 @@ class Stored:
 
     def rows(self, rows: Array, *names: str) -> Arrays:
         """Some rows of the named datasets. A dataset is read whole only the first time, for its checksum."""
-        with _reading(self.path) as stream:
+        with self._removed_if_damaged(), _reading(self.path) as stream:
             layout = _layout(stream, self.path)
             if all((self.digest, name) in layout.checked for name in names):
                 return {name: _rows(stream, layout.places[name], rows) for name in names}
         arrays = self.read(*names)
         layout.checked.update((self.digest, name) for name in names if layout.places[name].offset is not None)
         return {name: array[rows] for name, array in arrays.items()}
+
+    @contextmanager
+    def _removed_if_damaged(self) -> Iterator[None]:
+        try:
+            yield
+        except Damaged as error:
+            if not isinstance(error, Missing):  # another job may have published it since
+                self.path.unlink(missing_ok=True)
+            raise
 
 
 class _Place(NamedTuple):

@@ -1,6 +1,7 @@
 """The record that alone means an artifact is complete. It outlives arrays dropped to save disk."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ from sessvar_cli.workspace import digests, files
 from sessvar_cli.workspace.publish import write_text
 
 NAME = "manifest.json"
+IMPLIED = {"ubm.thinning": False}  # what artifacts had that were stored before these keys existed
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,12 @@ class Manifest:
             return cls(**content) if content.pop("checksum") == digests.of_value(content) else None
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
             return None
+
+
+def with_implied(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """With the implied keys of each section that is among them."""
+    sections = {key.partition(".")[0] for key in settings}
+    return {key: value for key, value in IMPLIED.items() if key.partition(".")[0] in sections} | dict(settings)
 
 
 def manifests(work: Path, stage: str) -> dict[Path, Manifest]:

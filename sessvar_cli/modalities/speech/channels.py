@@ -30,7 +30,9 @@ class Channels:
         seconds = len(self.samples) / self.rate
         count = self.samples.shape[1]
         if (part.start and part.start >= seconds) or seconds + OVERSHOOT < part.end < math.inf:
-            raise ValueError(f"the recording lasts only {seconds:.2f} s; give start and end in seconds")
+            raise ValueError(
+                f"the recording lasts only {seconds:.2f} s; correct its start and end, which are in seconds"
+            )
         if part.channel >= count:
             raise ValueError(f"it has no channel {LETTERS[part.channel]}; correct or rename the column 'channel'")
         samples = self.samples[round(part.start * self.rate) : round(min(part.end, seconds) * self.rate)]
@@ -39,8 +41,8 @@ class Channels:
             samples = samples[:, [part.channel]]
         elif count > 1 and part.channel == UNSTATED and not _one_signal(samples):
             raise ValueError(
-                "its channels hold different signals, as the two sides of a call do; write A, B or mix in a list's "
-                "column 'channel', where 1 alone could mean either side, or save one with: sox IN OUT.wav remix 1"
+                "its channels hold different signals, as the two sides of a call do; save one with 'sox IN OUT.wav "
+                "remix 1' or, in a protocol or a gallery, write A, B or mix in the column 'channel'"
             )
         wave = samples[:, 0] if samples.shape[1] == 1 else samples.mean(1)
         check_signal(wave)
