@@ -203,9 +203,8 @@ def recipe_note(source: str, config: Config, rows: Sequence[Row]) -> list[str]:
     if changes:
         note += f", with {_assignments(changes)}"
     automatic = {key for key, value in config.keys("isv", "jfa").items() if value == "auto"}
-    if sizes := {key: value for row in rows for key, value in row["settings"].items() if key in automatic}:
-        note += f"; auto gives {_assignments(sizes)}"
-    return [f"{note}."]
+    sizes = {key: value for row in rows for key, value in row["settings"].items() if key in automatic}
+    return [f"{note}.", *([f"Automatic sizes: {_assignments(sizes)}."] if sizes else [])]
 
 
 def _assignments(values: Mapping[str, Any]) -> str:

@@ -74,7 +74,11 @@ class Bundle:
         own = by_group(samples)
         person = np.full(owner.max() + 1, OUTSIDER)
         np.maximum.at(person, owner, samples.get("person", OUTSIDER))
-        return _records(self._joined(one.enroll(own[number], owner, person) for number, one in self.matchers.items()))
+
+        def of_member(number: str) -> Arrays:
+            return self.matchers[number].enroll(own[number], owner, person)
+
+        return _records(self._joined(self._each(of_member, self.matchers)))
 
     def prepare(self, samples: Arrays, owner: Array) -> Array:
         own = by_group(samples)
