@@ -135,8 +135,10 @@ def test_force_redoes_the_named_stage_and_an_equal_outcome_keeps_what_follows(fi
 def test_the_settings_line_holds_only_what_differs_from_the_recipe(study):
     study.config.write_text("extends: faces\ndata: data\nprotocol: protocol\nwork: work\ncropped: true\nnorm: none")
     output = study("run", ubm__components=4, features__step=8).stdout
-    expected = "the recipe faces, with features.step=8, ubm.components=4, norm=none, cropped=true. Automatic sizes: isv.n_x=25."
-    assert " ".join(output.partition("Settings: ")[2].split()) == expected
+    assert output.splitlines()[-2:] == [
+        "Settings: the recipe faces, with features.step=8, ubm.components=4, norm=none, cropped=true.",
+        "Automatic sizes: isv.n_x=25.",
+    ]
 
 
 def test_thinning_shows_wherever_a_setting_does(finished):
