@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.ndimage import gaussian_filter
-from test_frozen import release  # noqa: F401
+from test_frozen import ARCHIVES, release  # noqa: F401
 
 import sessvar_cli
 from sessvar_cli import registry
@@ -279,6 +279,7 @@ def test_adapting_refuses_what_it_would_ignore_or_lose(model, reference, tmp_pat
         assert message in sessvar("pack", *words, fails=True).stderr
 
 
+@pytest.mark.parametrize("release", ARCHIVES[:1], indirect=True)
 def test_a_model_of_the_first_release_says_what_it_lacks_and_can_be_adapted(release, tmp_path):  # noqa: F811
     folder = release / "packed/fusion-resized"
     files = ("--enroll", folder / "9-0.png", "--probe", folder / "9-4.png")

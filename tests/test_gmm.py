@@ -69,6 +69,7 @@ def test_the_likelihood_never_falls(rng):
 
 
 def test_thinning_is_as_good_for_a_fraction_of_the_work(rng, monkeypatch):
+    monkeypatch.setattr(ubm, "QUICK", 0)
     vectors = (rng.standard_t(4, (40_000, 6)) + 3 * rng.integers(0, 2, (40_000, 6))).astype(np.float32)
     seen, moments = [], GMM.moments
     monkeypatch.setattr(GMM, "moments", lambda gmm, some, **how: seen.append(len(some)) or moments(gmm, some, **how))

@@ -239,7 +239,7 @@ def test_ivectors_variants_and_fusion(study):
     assert rows["ivector", "as"]["threshold"] != rows["plda", "as"]["threshold"]
     assert rows["fusion", "as"]["cross_validated"]
     assert rows["fusion", "as"]["dev_cllr"] < 1
-    assert "fine: features.block_size=4" in study("evaluate").stdout
+    assert "variants.fine.features.block_size=4" in study("evaluate").stdout
     assert study.built(backend__lda=5) >= {"train-ivector (back end)"}
     assert "train-ivector (ivector)" not in study.built(backend__lda=4)
 

@@ -13,6 +13,7 @@ from sessvar_cli.models.gmm import GMM, Moments
 
 KMEANS_VECTORS = 256  # per component: enough to place a centroid
 THIN_VECTORS = 64  # per component: the least that thinning leaves
+QUICK = 8192  # vectors, of which there is no time to gain by seeing fewer
 MIN_COUNT = 1e-3  # a component that saw less than this keeps its place and this share of the weight
 
 
@@ -58,7 +59,9 @@ def train(gmm: GMM, corpus: Corpus[Array], history: list[float], size: int, opti
         size: The number of vectors in the corpus.
         options: The schedule.
     """
-    stride = max(1, size // ((THIN_VECTORS if options.thinning else KMEANS_VECTORS) * len(gmm.weights)))
+    components = len(gmm.weights)
+    enough = max(THIN_VECTORS * components, QUICK) if options.thinning else KMEANS_VECTORS * components
+    stride = max(1, size // enough)
     while len(history) < options.kmeans_iterations:
         moments = corpus.total(partial(_nearest, gmm, stride))
         gmm = update(gmm, moments, options.variance_floor)
