@@ -1,5 +1,6 @@
 """Other toolkits, each in the fastest set-up that we could find for it. Each returns a result and its time."""
 
+import os
 import re
 import shutil
 import struct
@@ -115,6 +116,8 @@ def kaldi_sums(bench, flags):
                     + vectors.tobytes()
                 )
 
+    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
     def accumulate(core):
         options = [
             "--binary=false",
@@ -123,7 +126,7 @@ def kaldi_sums(bench, flags):
             f"ark:{folder}/{core}.ark",
             folder / f"{core}.acc",
         ]
-        subprocess.run([program("gmm-global-acc-stats"), *options], check=True, capture_output=True)
+        subprocess.run([program("gmm-global-acc-stats"), *options], check=True, capture_output=True, env=one_thread)
 
     _, seconds = fastest(lambda: list(bench.executor.map(accumulate, range(cores))), 2)
     texts = [(folder / f"{core}.acc").read_text() for core in range(cores)]

@@ -148,15 +148,16 @@ def _listed(file: ScoreFile, label: Array) -> ScoreFile:
 
 def _warn_of_sentinels(path: Path, score: Array) -> None:
     """Some tools write a number such as -999 for a failure. It shows as a highest or lowest score far from all else."""
-    known = score[~np.isnan(score)]
-    for end in (np.min, np.max) if len(known) else ():
-        value = float(end(known))
-        others = known[known != value]
+    known = np.sort(score)
+    known = known[: known.searchsorted(np.nan)]
+    for ordered in (known, known[::-1]) if len(known) else ():
+        value = float(ordered[0])
+        count = int(known.searchsorted(value, "right") - known.searchsorted(value))
+        others = ordered[count:]
         if len(others) < ENOUGH_SCORES:
             continue
-        count = len(known) - len(others)
-        gap = abs(value - float(end(others)))
-        spread = np.ptp(np.quantile(others, [0.05, 0.95], overwrite_input=True))
+        gap = abs(value - float(others[0]))
+        spread = abs(others[len(others) // 20] - others[-1 - len(others) // 20])
         if gap > spread * (FAR_IF_REPEATED if count > 1 else FAR_IF_SINGLE) > 0:
             log.warning(
                 f"{path}: {value:g} is the score of {count:,} of the trials, and lies far from all others. "

@@ -23,12 +23,12 @@ OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "
 def _cache_folder() -> str:
     """One folder per processor type, so that unlike nodes sharing a home never race on one cache index.
 
-    The name also covers the SIMD helpers: they are inlined into kernels, and numba watches only a kernel's
-    own file for changes.
+    The name also covers the SIMD helpers and the options here, since numba watches only a kernel's own file.
     """
     root = numba.config.CACHE_DIR or user_cache_dir("sessvar")
     flavour = hashlib.sha256(simd.FEATURES.encode())
-    flavour.update(files(__package__).joinpath("simd.py").read_bytes())
+    for name in ("simd.py", "compiled.py"):
+        flavour.update(files(__package__).joinpath(name).read_bytes())
     return str(Path(root, f"{llvmlite.binding.get_host_cpu_name()}-{flavour.hexdigest()[:8]}"))
 
 
@@ -47,7 +47,7 @@ def _announced(compile: Callable[..., object], *signature: object) -> object:
 
 def inlined(function: F) -> F:
     """A part of a kernel in the same file."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function))
+    return cast(F, numba.njit(inline="always", **OPTIONS)(function))
 
 
 def kernel(function: F) -> F:
