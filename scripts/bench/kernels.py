@@ -34,7 +34,7 @@ def statistics(bench):
     with threadpool_limits(bench.executor.workers):
         rate = 2 * 2048**3 / fastest(lambda: square @ square, 7)[1]
     limit = 2 * len(features[0]) * 2 * gmm.means.size / rate
-    row(f"The first product alone at {rate / 1e9:.0f} GFLOP/s", 1e3 * limit, limit / ours, "")
+    row(f"The multiply-adds alone at {rate / 1e9:.0f} GFLOP/s", 1e3 * limit, limit / ours, "")
 
     def with_bob():
         result, seconds = peers.bob(bench, "statistics", features=features[:BOB_IMAGES])
