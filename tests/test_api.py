@@ -115,10 +115,12 @@ def test_the_llr_is_the_score_under_devs_calibration(finished):
     model = sessvar_cli.load(path)
     person = model.enroll(finished.data / "p09/0.png", finished.data / "p09/1.png")
     own = np.flatnonzero(calibrated.model == "p09")
-    for trial in own[np.abs(calibrated.score[own]).argsort()[:2]]:
+    gaps = []
+    for trial in own[np.abs(calibrated.score[own]).argsort()[:4]]:
         decision = model.verify(person, finished.data / calibrated.probe[trial])
         assert decision.llr == pytest.approx(np.clip(calibrated.score[trial], *model.llr_bounds), abs=1e-3)
-        assert decision.llr != pytest.approx(decision.score, abs=1e-2)
+        gaps.append(abs(decision.llr - decision.score))
+    assert max(gaps) > 1e-2  # both may be near 0 in any one trial
 
 
 def test_run_returns_the_rows_and_the_scores_behind_them(finished):
