@@ -107,7 +107,7 @@ def measure(given):
         "threshold": threshold,
         "dev_eer": 50 * sum(bob.measure.farfrr(*dev, threshold)),
         "eval_hter": 50 * sum(bob.measure.farfrr(*test, threshold)),
-        "eval_frr_at_far": 100 * bob.measure.farfrr(*test, bob.measure.far_threshold(*test, 0.001))[1],
+        "eval_frr_at_far": 100 * frr[far <= 0.001].min(),
         "eval_min_dcf": (frr + 99 * far).min(),
         "eval_cllr": cllr(*test),
         "eval_min_cllr": min_cllr(*test),
