@@ -141,6 +141,12 @@ def test_the_settings_line_holds_only_what_differs_from_the_recipe(study):
     ]
 
 
+def test_a_config_that_is_edited_during_a_run_does_not_cost_its_table(study, monkeypatch):
+    decode = images.decode
+    monkeypatch.setattr(images, "decode", lambda data: study.config.write_text("ubm: [") and decode(data))
+    assert "Settings: the defaults, with" in study("run", "--system", "gmm").stdout
+
+
 def test_thinning_shows_wherever_a_setting_does(finished):
     assert "ubm.thinning true -> false" in finished("status", ubm__thinning=False).stdout
     assert "changes nothing" not in finished("run", "--system", "gmm", ubm__thinning=False).stderr

@@ -98,14 +98,24 @@ class Request:
                 origins[key] = origin
         return overrides
 
-    @functools.cached_property
+    @property
     def config(self) -> "Config":
-        """Read once: the file may be edited while the command runs."""
-        from sessvar_cli.config.loading import load
+        config, _ = self._loaded
+        return config
+
+    @property
+    def recipe(self) -> str | None:
+        _, recipe = self._loaded
+        return recipe
+
+    @functools.cached_property
+    def _loaded(self) -> tuple["Config", str | None]:
+        """Read at the start: the file may be edited while the command runs."""
+        from sessvar_cli.config.loading import load, recipe_of
 
         if self.source is None:
             raise UserError("No CONFIG is given. Name a YAML file or a bundled config.")
-        return load(self.source, self.overrides())
+        return load(self.source, self.overrides()), recipe_of(self.source)
 
     def experiment(self) -> "Experiment":
         config = self.config

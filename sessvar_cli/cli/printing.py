@@ -40,4 +40,4 @@ def settings(request: "Request", rows: Sequence[Mapping[str, Any]]) -> list[str]
     """Score files have no recipe."""
     from sessvar_cli.reporting import tables
 
-    return tables.recipe_note(request.source, request.config, rows) if request.source else tables.settings_note(rows)
+    return tables.recipe_note(request.recipe, request.config, rows) if request.source else tables.settings_note(rows)

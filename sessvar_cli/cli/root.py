@@ -97,7 +97,7 @@ def _as_a_program() -> Iterator[None]:
         for parameter, size in MALLOC.items():
             ctypes.CDLL(None).mallopt(parameter, size)
     gc.set_threshold(2000, 10, 1000)  # full collections, which a long protocol makes slow, become rare
-    atexit.register(gc.freeze)  # the last collection would take a quarter of a second
+    atexit.register(gc.freeze)  # the last collection would only delay the exit
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")  # a file name that is not UTF-8 prints as its own bytes
     logger = logging.getLogger("sessvar_cli")

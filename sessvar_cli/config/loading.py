@@ -90,9 +90,13 @@ def locate(source: str, folder: Path) -> Path:
     raise UserError(f"'{source}' is neither a config file nor a bundled config. {suggest(source, bundled())}")
 
 
-def departures(source: str, config: Config) -> tuple[str | None, dict[str, Any]]:
-    """The nearest bundled config that the source is or extends, and the settings that differ from it."""
-    recipe = next((path.stem for path, _ in _lineage(source) if path in bundled().values()), None)
+def recipe_of(source: str) -> str | None:
+    """The nearest bundled config that the source is or extends."""
+    return next((path.stem for path, _ in _lineage(source) if path in bundled().values()), None)
+
+
+def departures(recipe: str | None, config: Config) -> dict[str, Any]:
+    """The settings that differ from the recipe's or, without one, from the defaults."""
     theirs = flatten((load(recipe) if recipe else Config()).model_dump(mode="json"))
     ours = flatten(config.model_dump(mode="json"))
     changed = {key: value for key, value in ours.items() if syntax.show(value) != syntax.show(theirs.get(key))}
@@ -100,7 +104,7 @@ def departures(source: str, config: Config) -> tuple[str | None, dict[str, Any]]
     for name, (key, value) in product(config.variants, changed.items()):  # one change may have reached every variant
         if syntax.show(ours.get(f"variants.{name}.{key}")) == syntax.show(value):
             hidden.add(f"variants.{name}.{key}")
-    return recipe, {key: value for key, value in changed.items() if key not in hidden}
+    return {key: value for key, value in changed.items() if key not in hidden}
 
 
 def _lineage(source: str) -> list[tuple[Path, Tree]]:

@@ -16,7 +16,7 @@ from sessvar_cli.kernels import simd
 
 log = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., object])
-# Without numba's runtime a kernel cannot make arrays, counts no references, and compiles in half the time.
+# Without numba's runtime a kernel cannot make arrays, counts no references, and compiles faster.
 OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 

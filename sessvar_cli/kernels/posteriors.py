@@ -70,7 +70,7 @@ def _sorted(regions: bytes) -> tuple[Array, Array]:
 
 @lru_cache(256)
 def _scratch(thread: int, components: int, dims: int, width: int) -> _Scratch:
-    """Kept for each thread: making it takes a tenth as long as a face's statistics, and holds the GIL."""
+    """Kept for each thread: making it for each face would hold the GIL."""
     stride = -(-width // LANES) * LANES
     listed = components + ROWS
     return _Scratch(

@@ -194,11 +194,10 @@ def worst_errors(rows: Sequence[Row]) -> Table:
     return Table.of("Worst errors", rows, names, {"score": lambda row: f"{row['score']:.4g}"}, notes)
 
 
-def recipe_note(source: str, config: Config, rows: Sequence[Row]) -> list[str]:
+def recipe_note(recipe: str | None, config: Config, rows: Sequence[Row]) -> list[str]:
     """What differs from the recipe, so that a forgotten --set shows, and what became of the sizes that are `auto`."""
-    recipe, changes = departures(source, config)
     swept = {key for row in rows for key in row.get("point", ())}
-    changes = {key: value for key, value in changes.items() if key not in swept}
+    changes = {key: value for key, value in departures(recipe, config).items() if key not in swept}
     note = f"Settings: {f'the recipe {recipe}' if recipe else 'the defaults'}"
     if changes:
         note += f", with {_assignments(changes)}"

@@ -85,7 +85,7 @@ class Sources:
     def _open(self, file: str, digest: str) -> Callable[[Sample], Any]:
         if self.modality is None:
             return lambda _: None
-        with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 - twice as fast as through Path
+        with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 - faster than through Path
             content = stream.read()
         if digests.of_bytes(content) != digest:
             raise Changed(file)

@@ -78,9 +78,8 @@ def split(protocol: Protocol, ubm_subset: str | None, contents: Contents | None)
     ubm = set(protocol.train[ubm_subset or ""])
     parts: dict[str, Collection[Sample]] = {"ubm" if ubm != train else "train": ubm, "other train": train - ubm}
     trained = ubm | train
-    parts["test"] = dict.fromkeys(
-        one for one in protocol.test_samples() if one not in trained
-    )  # in order: sorts faster
+    tested = (one for one in protocol.test_samples() if one not in trained)
+    parts["test"] = dict.fromkeys(tested)  # unlike a set, it stays nearly sorted
     return [SampleSet(name, samples, contents) for name, samples in parts.items() if samples]
 
 

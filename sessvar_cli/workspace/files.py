@@ -191,7 +191,7 @@ def _layout(stream: io.BufferedReader, path: Path) -> _Layout:
 
 
 def _attributes(file: h5py.h5f.FileID) -> Iterator[tuple[str, Any]]:
-    """Those that are one number or one text. h5py's own way to them takes three times as long."""
+    """Those that are one number or one text. h5py's own way to them is slower."""
     for index in range(h5py.h5a.get_num_attrs(file)):
         attribute = h5py.h5a.open(file, index=index)
         if attribute.shape == () and (dtype := attribute.dtype).kind in "iuS":
